@@ -10,7 +10,6 @@ import shutil
 import ssl
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -32,7 +31,7 @@ _CERTIFICATES = "certificates.pem"
 
 class SetupFailed(InfraError):
     def __init__(self, command: str, how: str, log: str) -> None:
-        self.command, self.log = command, "\n".join(log.strip().splitlines()[-_LOG_LINES:])[-4000:]
+        self.log = "\n".join(log.strip().splitlines()[-_LOG_LINES:])[-4000:]
         super().__init__(f"the set-up {how}: {command}\nThe end of its log:\n{self.log}")
 
 
@@ -62,16 +61,13 @@ def _install(setup: Setup, wanted: Environment, opener: Opener, folder: Path, to
     downloads.mkdir(parents=True, exist_ok=True)
     janitor.remove(folder)
     folder.mkdir()
-    online = Setup(
-        wanted.source,
-        mounts={"uv": tools},
-        network=True,
-        environment=wanted,
-        installing={INSTALLED: folder, _DOWNLOADS: downloads},
-    )
-    same = ("image", "build", "workdir", "resources", "run", "secret")
+    same = {
+        name: getattr(setup, name) for name in ("image", "build", "workdir", "resources", "run", "secret")
+    }
+    writable = {INSTALLED: folder, _DOWNLOADS: downloads}
+    online = Setup(wanted.source, wanted, mounts={"uv": tools}, network=True, installing=writable, **same)
     try:
-        with closing(opener(replace(online, **{name: getattr(setup, name) for name in same}))) as sandbox:
+        with closing(opener(online)) as sandbox:
             log = _run_setup(sandbox, wanted, setup.should_stop)
             sandbox.keep(folder)
         _drop_source(folder / "workspace", wanted.source)
@@ -163,12 +159,8 @@ def _leftovers(folder: Path) -> Iterator[str]:
     for entry in folder.iterdir():
         if entry.name in LITTER:
             continue
-        if (
-            entry.is_symlink()
-            or entry.is_file()
-            or entry.name == "node_modules"
-            or (entry / "pyvenv.cfg").exists()
-        ):
+        is_leaf = entry.is_symlink() or entry.is_file()
+        if is_leaf or entry.name == "node_modules" or (entry / "pyvenv.cfg").exists():
             yield entry.name
         elif entry.is_dir():
             yield from (f"{entry.name}/{inner}" for inner in _leftovers(entry))

@@ -16,7 +16,7 @@ from agentlab.sandbox import installation, janitor, process, toolchain
 from agentlab.sandbox.disk import needed, writing, written_since
 from agentlab.sandbox.programs import host
 from agentlab.sandbox.protocol import Command, Exit, Opener, Setup
-from agentlab.sandbox.tree import Blob, clear, gitignores
+from agentlab.sandbox.tree import Blob, clear
 from agentlab.sandbox.watch import Watch
 from agentlab.sandbox.workspace import Scope, diff_trees, lay_out, original, originals
 
@@ -39,8 +39,8 @@ class HostFolders:
         self.setup, self._source = setup, setup.source
         self.programs = setup.environment.programs if setup.environment else ()
         machine = [mount_point, toolchain.identity(self.programs)] if setup.environment else None
-        self.installed = installed = installation.ensure(setup, opener, machine, host)
-        self.folders = {**setup.mounts, **setup.installing, **installation.mount(installed)}
+        self.installed = installation.ensure(setup, opener, machine, host)
+        self.folders = {**setup.mounts, **setup.installing, **installation.mount(self.installed)}
         self.mounts = {
             name: f"{mount_point}/{name}" if mount_point else str(path) for name, path in self.folders.items()
         }
@@ -48,7 +48,7 @@ class HostFolders:
             self.scratch = Path(tempfile.mkdtemp(prefix="", dir=janitor.scratch_root()))
             for name in ("workspace", "home", "tmp"):
                 (self.scratch / name).mkdir()
-            self._left_out = lay_out(setup, self.scratch, installed, self.mounts)
+            self._left_out = lay_out(setup, self.scratch, self.installed, self.mounts)
         self._opened_at = time.time()
 
     def write_home(self, files: Mapping[str, bytes]) -> None:
@@ -67,10 +67,8 @@ class HostFolders:
             return diff_trees(base, self.scratch / "workspace", self._left_out)
 
     def watch(self) -> None:
-        root = self.scratch / "workspace"
-        self._watch = Watch(root, self._left_out)
-        rules = {name: (root / name).lstat() for name in self._watch.start if name.endswith(".gitignore")}
-        self._scope = Scope(gitignores(root, rules))
+        self._watch = Watch(self.scratch / "workspace", self._left_out)
+        self._scope = Scope(self._watch.gitignores)
 
     def changes(self, most_bytes: int, most_files: int) -> dict[str, tuple[bool, Blob | None]]:
         return {
@@ -96,9 +94,9 @@ class HostFolders:
 
     def _variables(self, command: Command, tmp: str, tools: str) -> dict[str, str]:
         """All that the command gets. `tools` is where the toolchain's links are seen."""
-        command = toolchain.in_environment(self.setup.environment, command, self.workspace, self.mounts)
         base = toolchain.defaults(workspace=self.workspace, home=self.home, tmp=tmp)
-        return toolchain.for_command(command, base | {"PATH": ":".join([tools, *toolchain.SYSTEM_PATH])})
+        base["PATH"] = ":".join([tools, *toolchain.SYSTEM_PATH])
+        return toolchain.for_command(command, base, self.setup.environment, self.workspace, self.mounts)
 
 
 class Local(HostFolders):

@@ -88,7 +88,14 @@ def run(
             if pipe and path:
                 sink = stack.enter_context(contextlib.closing(CappedFile(path, command.output_cap)))
                 pipes.register(pipe, selectors.EVENT_READ, sink)
-        ended = _wait(process, pipes, Deadline(command), _Watch(process.pid, resources))
+        deadline, watch, ended = Deadline(command), _Watch(process.pid, resources), None
+        while process.poll() is None and not (ended := deadline.reached()):
+            watch.enforce()
+            if pipes.get_map():
+                _copy_ready(pipes)
+            else:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(POLL_S)
         _kill_group(process)
         until = time.monotonic() + _DRAIN_S
         while pipes.get_map() and time.monotonic() < until:
@@ -114,21 +121,6 @@ def _start(
             )
         except OSError as error:
             raise InfraError(f"{argv[0]} could not be started: {error.strerror}") from None
-
-
-def _wait(
-    process: subprocess.Popen[bytes], pipes: selectors.BaseSelector, deadline: Deadline, watch: "_Watch"
-) -> Literal["timeout", "stopped"] | None:
-    while process.poll() is None:
-        if ended := deadline.reached():
-            return ended
-        watch.enforce()
-        if pipes.get_map():
-            _copy_ready(pipes)
-        else:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(POLL_S)
-    return None
 
 
 def _copy_ready(pipes: selectors.BaseSelector) -> None:

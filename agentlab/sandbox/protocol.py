@@ -11,7 +11,6 @@ from agentlab.sandbox.programs import Platform
 from agentlab.sandbox.tree import Blob
 
 Source = Path | Snapshot
-Progress = Callable[[int, int], None]  # bytes done, and bytes in all as far as is known
 
 _OUTPUT_CAP = 64 * 2**20
 
@@ -85,9 +84,7 @@ class Overlay:
 class Start:
     """Where a task's workspace comes from: files on the host, or a repository inside an image."""
 
-    source: Source | None = (
-        None  # copied, and the copy is the workspace. None: the image holds it, at `workdir`
-    )
+    source: Source | None = None  # its copy is the workspace. None: the image holds that, at `workdir`
     environment: Environment | None = None  # installed on first use
     secret: Sequence[Path] = ()  # of the host, and kept invisible even inside something that is mounted
     # The rest is for containers.
@@ -192,11 +189,8 @@ Opener = Callable[[Setup], Sandbox]
 class Images(Protocol):
     """The images of a sandbox that runs containers. None stands for the default image."""
 
-    def ensure(self, image: str | None, progress: Progress | None = None) -> str:
-        """Pull or build it unless it is there, and return its id. Without `progress`, a bar is shown."""
-
     def prepare(self, image: str, build: Path | None, machine: Machine | None) -> str:
-        """`ensure` for a task's own image, which may come from a Dockerfile and must suit the task."""
+        """Pull it, or build it from a Dockerfile, unless it is there. It must suit the task. Returns its id."""
 
     def memory_gb(self) -> float:
         """What all containers share."""

@@ -4,8 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from string import Template
@@ -145,19 +143,15 @@ def defaults(*, workspace: str, home: str, tmp: str) -> dict[str, str]:
     }
 
 
-def for_command(command: Command, base: Mapping[str, str]) -> dict[str, str]:
-    return {**base, "PATH": ":".join([*command.path, base["PATH"]]), **command.env}
-
-
-def in_environment(
-    environment: Environment | None, command: Command, workspace: str, mounts: Mapping[str, str]
-) -> Command:
-    """The command, with a task's variables under its own and the task's programs on its PATH."""
-    if environment is None:
-        return command
-    places, path = {"WORKSPACE": workspace}, []
-    if installed := mounts.get(INSTALLED):
-        places["ENVIRONMENT"] = installed
-        path = [f"{workspace}/.venv/bin", f"{installed}/bin", f"{workspace}/node_modules/.bin"]
-    own = {name: Template(value).safe_substitute(places) for name, value in environment.variables.items()}
-    return replace(command, env={**places, **own, **command.env}, path=[*command.path, *path])
+def for_command(
+    command: Command, base: dict[str, str], task: Environment | None, workspace: str, mounts: dict[str, str]
+) -> dict[str, str]:
+    """Its own variables and PATH come first, then the task's, then `base`."""
+    own, path = {}, [base["PATH"]]
+    if task:
+        own["WORKSPACE"] = workspace
+        if installed := mounts.get(INSTALLED):
+            own["ENVIRONMENT"] = installed
+            path[:0] = [f"{workspace}/.venv/bin", f"{installed}/bin", f"{workspace}/node_modules/.bin"]
+        own |= {name: Template(value).safe_substitute(own) for name, value in task.variables.items()}
+    return {**base, "PATH": ":".join([*command.path, *path]), **own, **command.env}

@@ -10,6 +10,7 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from math import inf
 from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
@@ -29,15 +30,14 @@ def lay_out(setup: Setup, scratch: Path, installed: Path | None, mounts: Mapping
     """Fill the empty workspace/ and home/ in `scratch`. Returns the paths that a patch leaves out."""
     assert setup.source is not None
     workspace = scratch / "workspace"
+    _write_out(setup.source, workspace)
+    removed = removed_by(setup.overlay, files_under(workspace)) if setup.overlay.remove else []
+    tree.overlay(workspace, removed, setup.overlay.files)
+    changed = [*removed, *setup.overlay.files]
     if isinstance(setup.source, Snapshot):
-        setup.source.check_out(workspace)
-        changed = _overlay(setup.overlay, workspace)
         _commit_index(setup.source, workspace, changed)
-    else:
-        copy_files(setup.source, workspace)
-        changed = _overlay(setup.overlay, workspace)
-        if setup.git:
-            _make_repository(workspace)
+    elif setup.git:
+        _make_repository(workspace)
     added = installation.furnish(installed, scratch, mounts) if installed else []
     if added and (workspace / ".git").is_dir():
         (workspace / ".git" / "info").mkdir(exist_ok=True)
@@ -45,10 +45,11 @@ def lay_out(setup: Setup, scratch: Path, installed: Path | None, mounts: Mapping
     return {*changed, *added}
 
 
-def _overlay(overlay: Overlay, workspace: Path) -> list[str]:
-    removed = removed_by(overlay, files_under(workspace)) if overlay.remove else []
-    tree.overlay(workspace, removed, overlay.files)
-    return [*removed, *overlay.files]
+def _write_out(source: Source, folder: Path) -> None:
+    if isinstance(source, Snapshot):
+        source.check_out(folder)
+    else:
+        copy_files(source, folder)
 
 
 def _commit_index(snapshot: Snapshot, workspace: Path, changed: list[str]) -> None:
@@ -82,14 +83,9 @@ def removed_by(overlay: Overlay, names: Iterable[str]) -> list[str]:
     return list(map(str, GitIgnoreSpec.from_lines(overlay.remove).match_files(names)))
 
 
-@contextlib.contextmanager
-def original(source: Source) -> Iterator[Path]:
+def original(source: Source) -> contextlib.AbstractContextManager[Path]:
     """A folder with the source's files, to read."""
-    if isinstance(source, Path):
-        yield source
-    else:
-        with working_copy(source) as folder:
-            yield folder
+    return contextlib.nullcontext(source) if isinstance(source, Path) else working_copy(source)
 
 
 def originals(source: Source, names: Sequence[str]) -> dict[str, Blob]:
@@ -107,11 +103,8 @@ def originals(source: Source, names: Sequence[str]) -> dict[str, Blob]:
 def working_copy(source: Source) -> Iterator[Path]:
     """A temporary folder with the source's files, to change."""
     with tempfile.TemporaryDirectory(dir=janitor.scratch_root()) as scratch:
-        if isinstance(source, Path):
-            copy_files(source, Path(scratch))
-        else:
-            source.check_out(Path(scratch))
-            shutil.rmtree(Path(scratch, ".git"))
+        _write_out(source, Path(scratch))
+        janitor.remove(Path(scratch, ".git"))
         yield Path(scratch)
 
 
@@ -136,22 +129,22 @@ class Scope:
     """Which files may be part of a patch, given the .gitignore files that the workspace began with."""
 
     def __init__(self, gitignores: Mapping[str, str], left_out: Collection[str] = ()) -> None:
-        self._left_out = left_out  # files and folders
+        self._left_out = set(left_out)  # files and folders
         self._rules = {
             PurePosixPath(name).parent: GitIgnoreSpec.from_lines(text.splitlines())
             for name, text in gitignores.items()
         }
 
     def admits(self, name: str, size: int, *, is_new: bool) -> bool:
-        if self._left_out and any(
-            str(path) in self._left_out for path in (name, *PurePosixPath(name).parents)
-        ):
+        if self._left_out and not self._left_out.isdisjoint([name, *map(str, PurePosixPath(name).parents)]):
             return False
         if is_new:
             return size <= _MAX_NEW_FILE_BYTES and not self._ignores(PurePosixPath(name))
         return size <= _MAX_FILE_BYTES
 
-    def within(self, changes: Iterable[Change], most_bytes: int, most_files: int) -> list[Change]:
+    def within(
+        self, changes: Iterable[Change], most_bytes: float = inf, most_files: float = inf
+    ) -> list[Change]:
         admitted = [
             (name, new, size) for name, new, size in changes if self.admits(name, size or 0, is_new=new)
         ]
@@ -189,9 +182,8 @@ def diff_blobs(before: Mapping[str, Blob], after: Mapping[str, Blob]) -> bytes:
     if not before and not after:
         return b""
     with scratch_repository() as scratch:
-        git(
-            "fast-import", "--quiet", cwd=scratch, stdin=_commit(b"before", before) + _commit(b"after", after)
-        )
+        commits = _commit(b"before", before) + _commit(b"after", after)
+        git("fast-import", "--quiet", cwd=scratch, stdin=commits)
         return git("diff-tree", "--patch", "--binary", "before", "after", cwd=scratch)
 
 

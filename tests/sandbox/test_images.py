@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import tarfile
 import threading
 import time
@@ -23,6 +24,10 @@ TYPES = "application/vnd.docker"
 
 def sha(data):
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+def ensure(image):
+    return images.prepare(image, None, None)
 
 
 def image_files(machine):
@@ -86,33 +91,33 @@ def registry(docker, monkeypatch):
     images.release(server.image)
 
 
-def test_a_pull_is_tried_again_and_reports_progress(registry, monkeypatch):
-    pull, tries, reports = images._pull, [], []
+def test_a_pull_is_tried_again_and_reports_progress(registry, monkeypatch, capsys):
+    pull, tries = engine.connect().api.pull, []
     registry.pause_s = 1.5  # engines report only on layers that take a while
 
-    def recovering(*arguments):
+    def recovering(*arguments, **options):
         registry.down = not tries
         tries.append(registry.down)
-        pull(*arguments)
+        return pull(*arguments, **options)
 
-    monkeypatch.setattr(images, "_pull", recovering)
-    pulled = images.ensure(registry.image, lambda done, total: reports.append((done, total)))
+    monkeypatch.setattr(engine.connect().api, "pull", recovering)
+    pulled = ensure(registry.image)
     assert pulled in registry.files
     assert tries == [True, False]
-    assert reports[-1][0] == reports[-1][1] > 200_000
+    assert re.search(r"100%.* (20\dk)/\1 ", capsys.readouterr().err.split("\r")[-1])
 
     registry.down = True
-    assert images.ensure(registry.image) == pulled
+    assert ensure(registry.image) == pulled
 
 
 def test_an_unknown_image_is_refused_at_once(registry):
     with pytest.raises(InfraError, match=r"could not pull .*task:12.*manifest unknown"):
-        images.ensure(registry.image + "2")
+        ensure(registry.image + "2")
     assert registry.asked < images.TRIES
 
 
 def test_only_what_we_pulled_and_nobody_uses_is_removed(registry, api, busybox):
-    pulled = images.ensure(registry.image)
+    pulled = ensure(registry.image)
     user = api.create_container(pulled, "true", host_config=api.create_host_config(network_mode="none"))
     assert not images.release(registry.image)
     api.remove_container(user)
@@ -121,7 +126,7 @@ def test_only_what_we_pulled_and_nobody_uses_is_removed(registry, api, busybox):
 
     api.pull(registry.image)  # as the user might
     for name in (registry.image, busybox):
-        images.ensure(name)
+        ensure(name)
         assert not images.release(name)
     api.remove_image(registry.image)
 
@@ -131,7 +136,7 @@ def test_an_emulated_image_is_warned_of(registry):
     other = "arm64" if own == "amd64" else "amd64"
     registry.files = image_files(other)
     with pytest.warns(UserWarning, match=f"{other} images are emulated on this {own} engine"):
-        images.ensure(registry.image)
+        ensure(registry.image)
 
 
 def test_programs_are_built_for_the_container_and_not_the_host(docker, busybox, monkeypatch):

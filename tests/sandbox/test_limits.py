@@ -49,6 +49,6 @@ def test_the_default_image_can_be_made_without_the_builder():
     working_sandbox("docker")
     connected, name = engine.connect(), "agentlab-default:without-builder"
     images._build_foreign(
-        connected, name, os.environ.get("AGENTLAB_BASE_IMAGE", images.BASE), connected.version["Arch"], None
+        connected, name, os.environ.get("AGENTLAB_BASE_IMAGE", images.BASE), connected.version["Arch"]
     )
     assert "Python 3" in engine.run_once(connected, name, "python --version")

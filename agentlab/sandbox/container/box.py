@@ -3,13 +3,14 @@
 import posixpath
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from agentlab.core.errors import InfraError
 from agentlab.edits.errors import EditError
@@ -21,7 +22,7 @@ from agentlab.sandbox.container.running import Guest
 from agentlab.sandbox.disk import needed, require
 from agentlab.sandbox.guest.runtime import MOUNTS, RUNTIME
 from agentlab.sandbox.protocol import Command, Exit, Machine, Setup
-from agentlab.sandbox.toolchain import INSTALLED, defaults, for_command, in_environment
+from agentlab.sandbox.toolchain import INSTALLED, defaults, for_command
 from agentlab.sandbox.tree import Blob
 from agentlab.sandbox.workspace import Scope, diff_blobs, lay_out, originals, removed_by
 
@@ -48,20 +49,17 @@ class Container:
         self.mounts = {name: f"{MOUNTS}/{name}/{CONTENT}" for name in (*self._folders, *setup.installing)}
         self._originals: dict[str, Blob | None] = {}
         with ExitStack() as stack:
-            self._guest = self._start(images.default(self._engine, image["Architecture"])["Id"], stack)
+            self._guest = self._start(images.default(image["Architecture"])["Id"], stack)
+            self.id, self.put = self._guest.id, self._guest.put
             self.gateway_url = f"http://127.0.0.1:{self._guest.port}" if setup.gateway else None
             self._require_space()
             self.files: Workspace = _Files(self._guest, self.workspace)
             self._prepare(declared, image["Config"].get("Entrypoint") or ())
             stack.pop_all()
 
-    @property
-    def id(self) -> str:
-        return self._guest.id
-
     def run(self, command: Command) -> Exit:
-        command = in_environment(self.setup.environment, command, self.workspace, self.mounts)
-        env = for_command(command, self._env if command.login else self._declared)
+        base = self._env if command.login else self._declared
+        env = for_command(command, base, self.setup.environment, self.workspace, self.mounts)
         if self.setup.login and command.login:
             env["AGENTLAB_PATH"] = env["PATH"]
         ended = self._guest.run(command, env, self.workspace)
@@ -76,9 +74,6 @@ class Container:
     def read_home(self, path: str) -> bytes | None:
         return self.read(self.home, path)
 
-    def put(self, folder: str, blobs: Iterable[tuple[str, Blob]]) -> None:
-        self._guest.put(folder, blobs)
-
     def read(self, folder: str, path: str) -> bytes | None:
         try:
             return _Files(self._guest, folder).read(path)
@@ -92,17 +87,11 @@ class Container:
     def patch(self) -> bytes:
         self._require_space()
         self._guest.call("pause", paused=True)
-        changed = [
-            (name, is_new, size)
-            for name, is_new, size in self._guest.call("changed")
-            if self._scope.admits(name, size or 0, is_new=is_new)
-        ]
+        changed = self._scope.within(self._guest.call("changed"))
         if self.setup.machine:
             changed.sort(key=lambda change: (change[0].count("/"), change[2] or 0))
-            totals = accumulate(size or 0 for _, _, size in changed)
-            changed = [
-                each for each, total in zip(changed, totals, strict=True) if total <= _MACHINE_PATCH_BYTES
-            ]
+            totals = list(accumulate(size or 0 for _, _, size in changed))
+            del changed[bisect_right(totals, _MACHINE_PATCH_BYTES) :]
         after = self._guest.get(self.workspace, [name for name, _, size in changed if size is not None])
         self._guest.call("pause", paused=False)
         return diff_blobs(self.originals([name for name, is_new, _ in changed if not is_new]), after)
@@ -111,7 +100,7 @@ class Container:
         """It has watched since it started."""
 
     def changes(self, most_bytes: int, most_files: int) -> dict[str, tuple[bool, Blob | None]]:
-        changed = self._scope.within(self._guest.call("lately_changed"), most_bytes, most_files)
+        changed = self._scope.within(self._guest.call("changed", lately=True), most_bytes, most_files)
         found = self._guest.get(self.workspace, [name for name, _, size in changed if size is not None])
         return {name: (is_new, found.get(name)) for name, is_new, _ in changed}
 
@@ -174,7 +163,11 @@ class Container:
         shell = self._guest.call("prepare", workspace=self.workspace, home=self.home, empty=copied, made=made)
         left_out = self._lay_out_workspace() if copied else None
         if not copied:
-            self._prepare_repository()
+            self._check_out(self._guest)
+            if commit := setup.base_commit:
+                self._guest.call(
+                    "erase_future", root=self.workspace, commit=commit, checked_out=setup.checkout
+                )
         self._declared = declared | {"HOME": self.home}
         self._env = self._environment(self._declared, shell)
         if setup.machine:
@@ -196,14 +189,6 @@ class Container:
             self._guest.put(f"{self.workspace}/.git", _blobs(workspace / ".git"))
             self._guest.put(self.home, _blobs(home))
         return left_out
-
-    def _prepare_repository(self) -> None:
-        setup = self.setup
-        self._check_out(self._guest)
-        if setup.base_commit:
-            self._guest.call(
-                "erase_future", root=self.workspace, commit=setup.base_commit, checked_out=setup.checkout
-            )
 
     def _check_out(self, guest: Guest) -> None:
         setup = self.setup
@@ -244,22 +229,17 @@ class _Files:
     def __init__(self, guest: Guest, root: str) -> None:
         self._guest, self._root = guest, root
 
-    def resolve(self, path: str) -> str:
-        return str(self._look("resolve", path))
+    def resolve(self, path: str) -> Any:
+        return self._guest.call("look", root=self._root, method="resolve", path=path)
 
     def read(self, path: str) -> bytes | None:
-        content: bytes | None = self._look("read", path)
-        return content
+        return cast(bytes | None, self._guest.call("look", root=self._root, method="read", path=path))
 
-    def mode(self, path: str) -> int | None:
-        mode: int | None = self._look("mode", path)
-        return mode
+    def mode(self, path: str) -> Any:
+        return self._guest.call("look", root=self._root, method="mode", path=path)
 
     def commit(self, writes: Sequence[Write]) -> None:
         self._guest.call("commit", root=self._root, writes=[asdict(write) for write in writes])
-
-    def _look(self, method: str, path: str) -> Any:
-        return self._guest.call("look", root=self._root, method=method, path=path)
 
 
 def _with_machine(setup: Setup) -> Setup:

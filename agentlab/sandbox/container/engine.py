@@ -10,7 +10,7 @@ import uuid
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -25,12 +25,8 @@ from agentlab.sandbox import local
 if TYPE_CHECKING:
     from docker import APIClient
 
-
-OWNER, RUN, CACHE = (
-    "agentlab.owner",
-    "agentlab.run",
-    "agentlab.cache",
-)  # labels, by which all that is ours is known
+# Labels, by which all that is ours is known.
+OWNER, RUN, CACHE = "agentlab.owner", "agentlab.run", "agentlab.cache"
 TIMEOUT_S = 300
 _PING_TIMEOUT_S = 10
 _REMOVAL_S = 30
@@ -39,7 +35,6 @@ CONTENT = "files"  # the folder in a volume, which is there whole or not at all
 _PACKAGES = Path(agentlab.__file__).parent.parent
 
 _lock = threading.Lock()
-_engines: dict[tuple[object, ...], "Engine"] = {}
 
 
 @contextmanager
@@ -131,11 +126,13 @@ class Engine:
 
 
 def connect() -> Engine:
-    key = (os.getpid(), os.environ.get("DOCKER_HOST"), cache_root())
     with _lock, failing_as("reach a container engine"):
-        if key not in _engines:
-            _engines[key] = Engine()
-        return _engines[key]
+        return _engine(os.getpid(), os.environ.get("DOCKER_HOST"), cache_root())
+
+
+@cache
+def _engine(*_circumstances: object) -> Engine:
+    return Engine()
 
 
 def problem() -> str | None:
@@ -198,17 +195,26 @@ def _guest_files() -> tuple[dict[str, Path], str]:
     while pending:
         if (name := pending.pop().replace(".", "/") + ".py") not in sources:
             sources[name] = (_PACKAGES / name).read_text("utf-8")
-            pending += re.findall(r"(?m)^from (agentlab[\w.]+) import", sources[name])
+            pending += re.findall(r"(?m)^(?:from|import) (agentlab[\w.]+)", sources[name])
     return {name: _PACKAGES / name for name in sources}, digest(sources)
 
 
 def _filled(engine: Engine, image: str, name: str, files: Mapping[str, Path], finish: str) -> str:
-    note = engine.note("volumes", name)
+    """Through a draft, since another machine may be filling or using the same volume."""
+    note, draft = engine.note("volumes", name), f"draft-{uuid.uuid4().hex}"
+    owned_by_root = partial(tarfile.TarInfo.replace, uid=0, gid=0, deep=False)
     with failing_as(f"fill the volume {name}"), engine.lock(name):
         born = _made(engine, name)
-        if not note.exists() or note.read_text() != born:  # it may have been pruned since we filled it
-            _fill(engine, image, name, files, finish)
-            note.write_text(_made(engine, name))
+        if note.exists() and note.read_text() == born:  # or else it was pruned since we filled it
+            return name
+        with tempfile.TemporaryFile() as archive:
+            with tarfile.open(fileobj=archive, mode="w") as tar:
+                for inside, path in files.items():
+                    tar.add(path, f"{draft}/{inside}".rstrip("/"), filter=owned_by_root)
+            archive.seek(0)
+            finished = f"cd {_VOLUME}; [ -d {CONTENT} ] || {finish.format(draft)}"
+            run_once(engine, image, f"{finished}; mv -T {draft} {CONTENT} || rm -r {draft}", name, archive)
+        note.write_text(_made(engine, name))
     return name
 
 
@@ -221,22 +227,3 @@ def _made(engine: Engine, name: str) -> str:
     except NotFound:
         volume = engine.api.create_volume(name, labels={CACHE: uuid.uuid4().hex})
     return str((volume["Labels"] or {}).get(CACHE) or volume["CreatedAt"])
-
-
-def _fill(engine: Engine, image: str, name: str, files: Mapping[str, Path], finish: str) -> None:
-    """Through a draft, since another machine may be filling or using the same volume."""
-    draft = f"draft-{uuid.uuid4().hex}"
-    script = (
-        f"cd {_VOLUME}; [ -d {CONTENT} ] || {finish.format(draft)}; mv -T {draft} {CONTENT} || rm -r {draft}"
-    )
-    with tempfile.TemporaryFile() as archive:
-        with tarfile.open(fileobj=archive, mode="w") as tar:
-            for inside, path in files.items():
-                tar.add(path, f"{draft}/{inside}".rstrip("/"), filter=_owned_by_root)
-        archive.seek(0)
-        run_once(engine, image, script, name, archive)
-
-
-def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    member.uid = member.gid = 0
-    return member

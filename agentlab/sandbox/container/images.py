@@ -5,8 +5,9 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from agentlab.core.hashing import digest
 from agentlab.core.project import Project
 from agentlab.sandbox.container.engine import CACHE, Engine, connect, failing_as, run_once
 from agentlab.sandbox.programs import Platform, describe
-from agentlab.sandbox.protocol import Machine, Progress
+from agentlab.sandbox.protocol import Machine
 
 BASE = "docker.io/library/node:20-bookworm-slim"
 _RECIPE = """
@@ -30,23 +31,17 @@ TRIES = 5
 FIRST_WAIT_S = 2.0
 _HOPELESS = ("manifest unknown", "not found", "denied", "unauthorized", "invalid reference", "no space left")
 
-_platforms: dict[tuple[Engine, str], Platform] = {}
-
-
-def ensure(image: str | None, progress: Progress | None = None) -> str:
-    return str(details(image, progress)["Id"])
-
 
 def prepare(image: str, build: Path | None, machine: Machine | None) -> str:
-    engine = connect()
+    def from_dockerfile(engine: Engine) -> None:
+        print(f"Building {build}/Dockerfile (once) ...", file=sys.stderr)
+        named = Project.find().task_variables()
+        proxies = {name: value for name, value in named.items() if name.lower().endswith("_proxy")}
+        timeout_s = (machine and machine.build_timeout_s) or _BUILD_TIMEOUT_S
+        _build(engine, image, timeout_s, path=str(build), buildargs=proxies, use_config_proxy=False)
+
     if build:
-        with failing_as(f"build {build / 'Dockerfile'}"), engine.lock(image):
-            if not _inspect(engine, image):
-                print(f"Building {build / 'Dockerfile'} (once) ...", file=sys.stderr)
-                named = Project.find().task_variables()
-                proxies = {name: value for name, value in named.items() if name.lower().endswith("_proxy")}
-                timeout_s = (machine and machine.build_timeout_s) or _BUILD_TIMEOUT_S
-                _build(engine, image, timeout_s, path=str(build), buildargs=proxies, use_config_proxy=False)
+        _present(image, from_dockerfile, f"build {build}/Dockerfile")
     found = details(image)
     user = (found.get("Config") or {}).get("User") or "root"
     if machine and user.partition(":")[0] not in ("root", "0"):
@@ -57,10 +52,10 @@ def prepare(image: str, build: Path | None, machine: Machine | None) -> str:
     return str(found["Id"])
 
 
-def details(image: str | None, progress: Progress | None = None) -> dict[str, Any]:
-    engine = connect()
-    found = _pulled(engine, image, progress) if image else default(engine, engine.version["Arch"], progress)
-    if (built_for := found["Architecture"]) != (own := engine.version["Arch"]):
+def details(image: str | None) -> dict[str, Any]:
+    own = connect().version["Arch"]
+    found = _pulled(image) if image else default(own)
+    if (built_for := found["Architecture"]) != own:
         warnings.warn(
             f"{built_for} images are emulated on this {own} engine. They run several times slower, and may time "
             f"out or crash for that reason alone. For a study, point DOCKER_HOST at an {built_for} machine.",
@@ -84,11 +79,14 @@ def release(image: str) -> bool:
 
 
 def platform(image: str | None) -> Platform:
-    engine, machine = connect(), details(image)["Architecture"]
-    if (engine, machine) not in _platforms:  # the processor is the engine's, or an emulator's
-        cpuinfo = run_once(engine, default(engine, machine)["Id"], "grep -m1 ^flags /proc/cpuinfo || true")
-        _platforms[engine, machine] = describe("linux", machine, cpuinfo)
-    return _platforms[engine, machine]
+    return _platform(connect(), details(image)["Architecture"])
+
+
+@cache
+def _platform(engine: Engine, machine: str) -> Platform:
+    """The processor is the engine's, or an emulator's."""
+    cpuinfo = run_once(engine, default(machine)["Id"], "grep -m1 ^flags /proc/cpuinfo || true")
+    return describe("linux", machine, cpuinfo)
 
 
 def memory_gb() -> float:
@@ -97,30 +95,49 @@ def memory_gb() -> float:
         return float(connect().api.info()["MemTotal"] / 2**30)
 
 
-def default(engine: Engine, machine: str, progress: Progress | None = None) -> dict[str, Any]:
+def default(machine: str) -> dict[str, Any]:
     """The image for folder tasks, and the source of the guest's runtime for all other images of that architecture."""
     base = os.environ.get("AGENTLAB_BASE_IMAGE") or BASE
     recipe = _RECIPE.format(base=base)
     name = f"agentlab-default:{digest(recipe, machine)}"
-    with failing_as(f"build the default image from {base} (AGENTLAB_BASE_IMAGE names another base)"):
-        if found := _inspect(engine, name):
+
+    def build(engine: Engine) -> None:
+        foreign = _pulled(base)["Architecture"] != machine
+        print("Building the default image (once) ...", file=sys.stderr)
+        if foreign:
+            _build_foreign(engine, name, base, machine)
+        else:
+            _build(engine, name, _BUILD_TIMEOUT_S, fileobj=io.BytesIO(recipe.encode()))
+
+    action = f"build the default image from {base} (AGENTLAB_BASE_IMAGE names another base)"
+    return _present(name, build, action)
+
+
+def _pulled(image: str) -> dict[str, Any]:
+    def pull(engine: Engine) -> None:
+        _pull(engine, image)
+        engine.note("pulled", digest(image)).write_text(engine.image(image)["Id"])
+
+    return _present(image, pull, f"find the image {image}")
+
+
+def _present(image: str, make: Callable[[Engine], None], action: str) -> dict[str, Any]:
+    """Its details. Of all who find it missing, one makes it."""
+    engine = connect()
+    with failing_as(action):
+        if found := _inspect(engine, image):
             return found
-        with engine.lock(name):
-            if not _inspect(engine, name):
-                foreign = _pulled(engine, base, progress)["Architecture"] != machine
-                print("Building the default image (once) ...", file=sys.stderr)
-                if foreign:
-                    _build_foreign(engine, name, base, machine, progress)
-                else:
-                    _build(engine, name, _BUILD_TIMEOUT_S, fileobj=io.BytesIO(recipe.encode()))
-            return engine.image(name)
+        with engine.lock(image):
+            if not _inspect(engine, image):
+                make(engine)
+            return engine.image(image)
 
 
-def _build_foreign(engine: Engine, name: str, base: str, machine: str, progress: Progress | None) -> None:
+def _build_foreign(engine: Engine, name: str, base: str, machine: str) -> None:
     """By running the recipe's commands: with Docker Desktop's image store, the API's builder cannot cross-build."""
     target = f"linux/{machine}"
     if engine.image(base)["Architecture"] != machine:
-        _pull(engine, base, progress or (lambda done, total: None), target)
+        _pull(engine, base, target)
     script = "\n".join(f"({command}) || exit" for command in _RECIPE.split("RUN ")[1:])
     container = engine.create(base, ["sh", "-c", script], {}, platform=target)
     try:
@@ -161,56 +178,38 @@ def _inspect(engine: Engine, image: str) -> dict[str, Any] | None:
         return None
 
 
-def _pulled(engine: Engine, image: str, progress: Progress | None) -> dict[str, Any]:
-    with failing_as(f"find the image {image}"):
-        if found := _inspect(engine, image):
-            return found
-        with engine.lock(image):
-            if not _inspect(engine, image):
-                _pull_patiently(engine, image, progress)
-                engine.note("pulled", digest(image)).write_text(engine.image(image)["Id"])
-            return engine.image(image)
-
-
-def _pull_patiently(engine: Engine, image: str, progress: Progress | None) -> None:
+def _pull(engine: Engine, image: str, wanted: str | None = None) -> None:
     import tenacity
     from tqdm import tqdm
 
     def may_pass(error: BaseException) -> bool:
         return isinstance(error, InfraError) and not any(words in str(error).lower() for words in _HOPELESS)
 
-    def show(done: int, total: int) -> None:
-        bar.total = total
-        bar.update(done - bar.n)
-
-    with tqdm(desc=f"Pulling {image}", unit="B", unit_scale=True, disable=progress is not None) as bar:
+    with tqdm(desc=f"Pulling {image}", unit="B", unit_scale=True) as bar:
         tenacity.Retrying(
             retry=tenacity.retry_if_exception(may_pass),
             stop=tenacity.stop_after_attempt(TRIES),
             wait=tenacity.wait_exponential(FIRST_WAIT_S),
             reraise=True,
-        )(_pull, engine, image, progress or show)
+        )(_download, engine, image, wanted, bar)
 
 
-def _pull(engine: Engine, image: str, progress: Progress, wanted: str | None = None) -> None:
+def _download(engine: Engine, image: str, wanted: str | None, bar: Any) -> None:
+    done: dict[str, int] = {}
+    sizes: dict[str, int] = {}
     try:
         with failing_as(f"pull {image}"):
-            _follow(engine.api.pull(image, stream=True, decode=True, platform=wanted), progress)
+            for event in engine.api.pull(image, stream=True, decode=True, platform=wanted):
+                if "error" in event:
+                    raise OSError(event["error"])
+                layer, detail = event.get("id", ""), event.get("progressDetail") or {}
+                if event.get("status") == "Downloading" and detail.get("total"):
+                    done[layer], sizes[layer] = detail.get("current", 0), detail["total"]
+                elif event.get("status") == "Download complete" and layer in sizes:
+                    done[layer] = sizes[layer]
+                bar.total = sum(sizes.values())
+                bar.update(sum(done.values()) - bar.n)
     except InfraError as error:
         if wanted or "no matching manifest" not in str(error):
             raise
-        _pull(engine, image, progress, "linux/amd64")  # benchmarks' images exist for x86 only
-
-
-def _follow(events: Iterable[dict[str, Any]], progress: Progress) -> None:
-    done: dict[str, int] = {}
-    sizes: dict[str, int] = {}
-    for event in events:
-        if "error" in event:
-            raise OSError(event["error"])
-        layer, detail = event.get("id", ""), event.get("progressDetail") or {}
-        if event.get("status") == "Downloading" and detail.get("total"):
-            done[layer], sizes[layer] = detail.get("current", 0), detail["total"]
-        elif event.get("status") == "Download complete" and layer in sizes:
-            done[layer] = sizes[layer]
-        progress(sum(done.values()), sum(sizes.values()))
+        _download(engine, image, "linux/amd64", bar)  # benchmarks' images exist for x86 only

@@ -10,8 +10,8 @@ from typing import Any
 from agentlab.edits.workspace import Folder, Write
 from agentlab.sandbox.guest.messages import BATCH_BYTES
 from agentlab.sandbox.guest.runtime import MOUNTS, RUNTIME, with_runtime_libraries
-from agentlab.sandbox.tree import Blob, clear, gitignores, ignore_rules, overlay, read, walk, write
-from agentlab.sandbox.watch import Change, Watch, stamp
+from agentlab.sandbox.tree import Blob, clear, ignore_rules, overlay, read, walk, write
+from agentlab.sandbox.watch import Change, Watch
 
 # Some agents use a login shell, and /etc/profile overwrites PATH.
 _KEEP_PATH = 'if [ -n "${AGENTLAB_PATH:-}" ]; then PATH=$AGENTLAB_PATH; fi\n'
@@ -24,14 +24,11 @@ _SUBMODULE = "160000 "
 
 def prepare(workspace: str, home: str, empty: bool, made: list[str]) -> str:
     """Make the folders that commands count on. Returns the image's best shell."""
-    for folder in made:
-        Path(folder).mkdir(parents=True, exist_ok=True)
     if empty:
         shutil.rmtree(workspace, ignore_errors=True)
-        Path(workspace).mkdir(parents=True, exist_ok=True)
-    elif not Path(workspace).is_dir():
+    elif workspace not in made and not Path(workspace).is_dir():
         raise FileNotFoundError(f"the image has no folder {workspace}")
-    for folder in (home, "/tmp"):
+    for folder in (*made, workspace, home, "/tmp"):
         Path(folder).mkdir(parents=True, exist_ok=True)
     if Path("/etc/profile.d").is_dir():
         Path("/etc/profile.d/00-agentlab.sh").write_text(_KEEP_PATH)
@@ -60,11 +57,6 @@ def get(root: str, names: list[str]) -> list[Blob | None]:
     return blobs
 
 
-def lay_overlay(root: str, removed: list[str], added: dict[str, bytes]) -> None:
-    overlay(Path(root), removed, added)
-    _overlook(Path(root), [*removed, *added])
-
-
 def look(root: str, method: str, path: str) -> Any:
     return getattr(Folder(Path(root)), method)(path)
 
@@ -79,46 +71,46 @@ def free_bytes() -> int:
 
 def killed_by_machine(cgroup: str = "/sys/fs/cgroup") -> bool:
     """Whether a process was killed for memory although the container never reached its own limit."""
-    counts: dict[str, str] = {}
-    for name in ("memory.events", "memory/memory.oom_control"):  # cgroups of version 2, and 1
-        if (file := Path(cgroup, name)).exists():
-            counts |= dict(line.split() for line in file.read_text().splitlines())
-    failures = [file.read_text().strip() for file in Path(cgroup).glob("memory/memory*.failcnt")]
-    peak = [file.read_text() for file in Path(cgroup).glob("memory/memory.max_usage_in_bytes")]
-    limit = [file.read_text() for file in Path(cgroup).glob("memory/memory.limit_in_bytes")]
-    reached = any(map(int, [counts.get("oom", "0"), *failures])) or bool(
-        peak and int(peak[0]) >= int(limit[0])
-    )
-    return int(counts.get("oom_kill", "0")) > 0 and not reached
+
+    def words(pattern: str) -> list[str]:
+        return [word for file in Path(cgroup).glob(pattern) for word in file.read_text().split()]
+
+    events = words("memory.events") + words("memory/memory.oom_control")  # cgroups of version 2, and 1
+    counts = dict(zip(events[::2], map(int, events[1::2]), strict=True))
+    failed = counts.get("oom") or any(map(int, words("memory/memory*.failcnt")))
+    peak, limit = words("memory/memory.max_usage_in_bytes"), words("memory/memory.limit_in_bytes")
+    return bool(counts.get("oom_kill") and not failed and not (peak and int(peak[0]) >= int(limit[0])))
 
 
-class Changes:
-    """Finds changed files without reading any."""
+class Memory:
+    """What the files were like at the start, kept where no process of the container can reach."""
 
     def watch(self, root: str, from_image: bool, home: str | None = None) -> dict[str, str]:
-        """Remember the tree as it is. Returns its .gitignore files."""
-        self._root = Path(root).resolve()
-        self._skip = _Skipped(self._root, _ignored(self._root) if from_image else set(), home)
-        files = dict(walk(self._root, self._skip))
-        self._before = {name: stamp(status) for name, status in files.items()}
-        self._live = Watch(self._root, self._skip, self._before)
-        return gitignores(self._root, files)
+        """Returns the tree's .gitignore files."""
+        top = Path(root).resolve()
+        self._watch = Watch(top, _Skipped(top, _ignored(top) if from_image else set(), home))
+        return self._watch.gitignores
 
     def watched(self) -> list[str]:
-        return list(self._before)
+        return list(self._watch.start)
 
-    def lately_changed(self) -> list[Change]:
-        return self._live.changes()
+    def changed(self, lately: bool = False) -> list[Change]:
+        return self._watch.changes() if lately else self._watch.all_changes()
 
-    def changed(self) -> list[Change]:
-        """Each file that may differ: its name, whether it is new, and its size unless it is gone."""
-        now = dict(walk(self._root, self._skip))
-        touched = [
-            (name, name not in self._before, status.st_size)
-            for name, status in now.items()
-            if stamp(status) != self._before.get(name)
-        ]
-        return [*touched, *((name, False, None) for name in self._before.keys() - now.keys())]
+    def guard(self, folders: list[str]) -> None:
+        self._kept = {
+            folder: {name: read(Path(folder, name)) for name, _ in walk(Path(folder))} for folder in folders
+        }
+
+    def restore(self) -> bool:
+        """Put the guarded folders back. False if what was left there cannot be removed."""
+        try:
+            for folder, blobs in self._kept.items():
+                clear(Path("/"), folder.lstrip("/")).mkdir()
+                put(folder, dict(blobs))
+        except (OSError, RecursionError):
+            return False
+        return True
 
 
 class _Skipped:
@@ -132,25 +124,6 @@ class _Skipped:
 
     def __contains__(self, name: object) -> bool:
         return name in self._names or str(name).startswith(self._dotted)
-
-
-class Guarded:
-    """Folders as the image had them, kept where no process of the container can reach."""
-
-    def guard(self, folders: list[str]) -> None:
-        self._kept = {
-            folder: {name: read(Path(folder, name)) for name, _ in walk(Path(folder))} for folder in folders
-        }
-
-    def restore(self) -> bool:
-        """False if what was left there cannot be removed."""
-        try:
-            for folder, blobs in self._kept.items():
-                clear(Path("/"), folder.lstrip("/")).mkdir()
-                put(folder, dict(blobs))
-        except (OSError, RecursionError):
-            return False
-        return True
 
 
 # An image's repository
@@ -232,8 +205,10 @@ def _ignored(repository: Path) -> set[str]:
     return {name.rstrip("/") for name in names.split("\0")}
 
 
-def _overlook(repository: Path, names: list[str]) -> None:
-    """Keep these files' changes out of `git status`. A commit would change HEAD, which tests may name."""
+def lay_overlay(root: str, removed: list[str], added: dict[str, bytes]) -> None:
+    """Its changes are kept out of `git status`. A commit would change HEAD, which tests may name."""
+    repository, names = Path(root), [*removed, *added]
+    overlay(repository, removed, added)
     if not (repository / ".git").exists():
         return
     tracked = set(_git(repository, "ls-files", "-z").split("\0"))
@@ -264,18 +239,3 @@ def _git(repository: Path, *arguments: str, stdin: str = "", allow: Collection[i
     if done.returncode not in allow:
         raise RuntimeError(f"git {arguments[0]} failed in {repository}: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout).removesuffix("\n")
-
-
-# What the host may ask for, by name.
-OPERATIONS = (
-    prepare,
-    put,
-    get,
-    lay_overlay,
-    look,
-    commit,
-    free_bytes,
-    killed_by_machine,
-    check_out,
-    erase_future,
-)

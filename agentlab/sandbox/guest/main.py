@@ -16,8 +16,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
+import agentlab.sandbox.guest.files as files
 from agentlab.edits.errors import EditError
-from agentlab.sandbox.guest.files import OPERATIONS, Changes, Guarded
 from agentlab.sandbox.guest.messages import MAX_LINE_BYTES, Message, decode, send
 from agentlab.sandbox.guest.runtime import runnable
 
@@ -37,20 +37,14 @@ def main() -> None:
 
 
 async def _serve() -> None:
-    commands, forwarder, changes, guarded = Commands(), Forwarder(), Changes(), Guarded()
-    operations: list[Callable[..., Any]] = [
-        *(commands.run, commands.stop, commands.pause, forwarder.listen, forwarder.deliver),
-        *(changes.watch, changes.watched, changes.changed, changes.lately_changed),
-        *(guarded.guard, guarded.restore),
-        *OPERATIONS,
-    ]
-    by_name = {operation.__name__: operation for operation in operations}
+    parts = (Commands(), Forwarder(), files.Memory(), files)  # the host names one of their functions
     requests = await _reader(sys.stdin, MAX_LINE_BYTES)
     send({"id": 0, "result": None})
     under_way = set()
     while line := await requests.readline():
         request = decode(line)
-        under_way.add(task := asyncio.create_task(_answer(by_name[request["do"]], request)))
+        operation = next(getattr(part, request["do"]) for part in parts if hasattr(part, request["do"]))
+        under_way.add(task := asyncio.create_task(_answer(operation, request)))
         task.add_done_callback(under_way.discard)
     os._exit(0)
 
@@ -74,18 +68,9 @@ class Commands:
         self._outputs: set[asyncio.Task[None]] = set()
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
 
-    async def run(
-        self,
-        argv: list[str],
-        env: dict[str, str],
-        cwd: str,
-        stdin: bytes,
-        merged: bool,
-        cap: int,
-        linger: bool,
-    ) -> dict[str, object]:
+    async def run(self, argv: list[str], merged: bool, cap: int, linger: bool, **start: Any) -> Message:
         try:
-            process = _start(runnable(argv), env, cwd, stdin, merged)
+            process = _start(runnable(argv), merged=merged, **start)
         except OSError as error:
             complaint = f"{error.filename or argv[0]}: {error.strerror}\n".encode()
             send({"stream": 0 if merged else 1, "data": complaint})
