@@ -7,6 +7,7 @@ parsing their JSON on one core. CPU time and memory include the workers'.
 
 import gzip
 import json
+import os
 import random
 import sys
 import sysconfig
@@ -25,16 +26,15 @@ from agentlab.core import records
 from agentlab.core.run_folder import EVENTS, PATCH, PROMPT, RunFolder, TrialFolder
 from agentlab.core.trajectory import Usage
 from agentlab.core.transcript import unified_diff
+from agentlab.edits.syntax import broke_syntax
 from agentlab.forensics.table import findings
 from agentlab.views.explorer.app import explore
 
 Result = TypeVar("Result")
 ARMS, DISTINCT = 20, 100
-STEPS, EDITS, OUTPUT_CHARS = (
-    48,
-    7,
-    3500,
-)  # 92 public logs have a mean of 47 calls, 7 edits and 156,000 characters
+# 92 public logs have a mean of 47 calls, 7 edits and 156,000 characters.
+STEPS, EDITS, OUTPUT_CHARS = 48, 7, 3500
+RECORDED = not os.environ.get("FORMAT_1")  # which did not record whether an edit broke its file's syntax
 LIBRARY = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
 SOURCES = [path for path in LIBRARY if 8_000 < path.stat().st_size < 30_000]
 
@@ -53,7 +53,8 @@ def calls(trial: TrialFolder, chance: random.Random) -> Iterator[tuple[records.R
             asked: dict[str, Any] = {"call_id": call_id, "tool": "edit"}
             asked["arguments"] = {"filePath": name, "oldString": old, "newString": new}
             was, now = (trial.add_blob(text.encode()) for text in (before, files[name]))
-            changed = [records.FileRecord(path=name, before=was, after=now)]
+            broke = broke_syntax(name, before.encode(), files[name].encode()) if RECORDED else None
+            changed = [records.FileRecord(path=name, before=was, after=now, broke_syntax=broke)]
             trial.add_edit(records.EditRecord(**asked, ok=True, native=True, files=changed))
             yield records.RequestedCall(**asked), "Edit applied successfully."
         elif step % 2:

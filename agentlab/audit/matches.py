@@ -19,6 +19,7 @@ from agentlab.audit.landing import (
 from agentlab.core.diffs import Hunk, whole_hunks
 from agentlab.core.shell import only_reads
 from agentlab.core.trajectory import Edit, ToolCall, Trajectory
+from agentlab.edits.syntax import broke_syntax
 from agentlab.edits.text import decode
 
 _MAX_LINES = 100_000
@@ -36,16 +37,11 @@ def audit_recorded(
     call: ToolCall, edit: Edit, before: bytes | None, after: bytes | None, native: bool
 ) -> None:
     """Audit an edit of one of our runs, in place. It has its file before and after, and our matcher."""
-    audit_match(call, edit, before, after, native)
-    if call.ok:
-        edit.broke_syntax = broke_syntax(edit.path or "", before, after)
-
-
-def audit_match(call: ToolCall, edit: Edit, before: bytes | None, after: bytes | None, native: bool) -> None:
-    """All but the check of syntax, which takes longer than all else in reading a trial."""
     edit.before, edit.after = (None if side is None else decode(side) for side in (before, after))
     if not call.ok:
         return
+    if edit.broke_syntax is None:  # format 1 did not record it
+        edit.broke_syntax = broke_syntax(edit.path or "", before, after)
     asked = replacements(call, edit)
     edit.match = None if edit.matcher in _WITHOUT_OLD_TEXT else "non_exact"
     if edit.matcher in _EXACT_MATCHERS:
@@ -55,15 +51,6 @@ def audit_match(call: ToolCall, edit: Edit, before: bytes | None, after: bytes |
         _record(edit, audit if native else replace(audit, match="non_exact", matcher=edit.matcher))
     elif asked and native:
         edit.match = "unknown"  # the file could not be read: it is too large, or outside the workspace
-
-
-def broke_syntax(path: str, before: bytes | None, after: bytes | None) -> bool | None:
-    """Whether a file that parsed, or is new, does not parse after an edit. None if we cannot parse its kind."""
-    from agentlab.edits.syntax import can_check, syntax_problem
-
-    if after is None or not can_check(path, after):
-        return None
-    return bool(syntax_problem(path, after)) and not (before and syntax_problem(path, before))
 
 
 def audit_log(trajectory: Trajectory) -> None:

@@ -201,6 +201,9 @@ class FileRecord(BaseModel):
     before: str | None = None  # sha256, the name of a file in blobs/; None where there was no file
     after: str | None = None
     matcher: str | None = None
+    broke_syntax: bool | None = (
+        None  # judged at the time, so that it is the same wherever the run is analysed
+    )
 
 
 class EditRecord(BaseModel):

@@ -6,6 +6,8 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
+from operator import eq
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from agentlab.core.calls import closest_path, error_code, new_call, requested_edits
@@ -16,6 +18,8 @@ from agentlab.core.run_folder import BLOBS, EDITS, EVENTS, PROMPT, STATUS, Trial
 from agentlab.core.trajectory import Edit, Json, Step, ToolCall, Trajectory, Usage, make_relative
 
 _CODEX_HEADER = re.compile(r"(?:Chunk ID|Exit code|Wall time):.{0,400}?^Output:", re.S | re.M)
+_CONTEXT = 3
+_HUNK_START = re.compile(r"^@@ -(\d+)(\S*) \+(\d+)", re.M)
 _EXIT = re.compile(r"(?:Exit code:?|Process exited with code) (-?\d{1,9})")
 _CODEX_REFUSAL = re.compile(r"unsupported (custom tool )?call|failed to parse|\w+ (verification )?failed[: ]")
 
@@ -150,7 +154,7 @@ class _Calls:
         before = self._folder.blob(file.before) if file.before and not lost else None
         after = self._folder.blob(file.after) if file.after and call.ok and not lost else None
         if call.ok:
-            edit.matcher = file.matcher
+            edit.matcher, edit.broke_syntax = file.matcher, file.broke_syntax
             if self._diffs and not lost:  # else only what the tool itself recorded is left
                 edit.diff = unified_diff(file.path, before or b"", after or b"")
         if self._audit:
@@ -224,7 +228,18 @@ def unified_diff(path: str, before: bytes, after: bytes) -> str:
         b"\n".join(lines).decode("utf-8", "replace").split("\n") if lines else []
         for lines in (before.splitlines(), after.splitlines())
     )
-    return "\n".join(difflib.unified_diff(old, new, f"a/{path}", f"b/{path}", lineterm=""))
+    # difflib takes time for every line that it is given, so it gets only those near a change.
+    head = max(_alike(old, new) - _CONTEXT, 0)
+    old, new = old[head:], new[head:]
+    tail = max(_alike(old[_CONTEXT:][::-1], new[_CONTEXT:][::-1]) - _CONTEXT, 0)
+    old, new = old[: len(old) - tail], new[: len(new) - tail]
+    diff = "\n".join(difflib.unified_diff(old, new, f"a/{path}", f"b/{path}", n=_CONTEXT, lineterm=""))
+    return _HUNK_START.sub(lambda at: f"@@ -{int(at[1]) + head}{at[2]} +{int(at[3]) + head}", diff)
+
+
+def _alike(old: list[str], new: list[str]) -> int:
+    """How many lines they begin with in common."""
+    return sum(takewhile(bool, map(eq, old, new)))
 
 
 def trajectory_metrics(trajectory: Trajectory) -> dict[str, Any]:

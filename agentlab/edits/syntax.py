@@ -45,6 +45,13 @@ def can_check(path: str, data: bytes) -> bool:
     return known and len(data) <= _MAX_CHECKED_BYTES
 
 
+def broke_syntax(path: str, before: bytes | None, after: bytes | None) -> bool | None:
+    """Whether a file that parsed, or is new, does not parse after an edit. None if we cannot parse its kind."""
+    if after is None or not can_check(path, after):
+        return None
+    return bool(syntax_problem(path, after)) and not (before and syntax_problem(path, before))
+
+
 def introduced(changes: Sequence[FileChange]) -> list[str]:
     """A report on each file that these changes break. One that was broken already is not their doing."""
     removed = [change for change in changes if change.after is None]

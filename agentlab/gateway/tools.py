@@ -9,6 +9,7 @@ from agentlab.core.records import EditRecord, FileRecord
 from agentlab.core.run_folder import TrialFolder
 from agentlab.core.trajectory import Json
 from agentlab.edits.errors import EditError
+from agentlab.edits.syntax import broke_syntax
 from agentlab.edits.text import decode
 from agentlab.edits.tool import ToolSpec
 from agentlab.edits.toolbox import Outcome, Toolbox
@@ -161,11 +162,17 @@ class ToolEndpoint:
             record.files.append(
                 FileRecord(path=change.path, before=before, after=after, matcher=change.matcher)
             )
-        self._folder.add_edit(record)
+        self._save(record)
 
     def _finish(self, record: EditRecord) -> None:
         self._snapshot_after(record)
         self._paused.discard(record.call_id)
+        self._save(record)
+
+    def _save(self, record: EditRecord) -> None:
+        for file in record.files:
+            before, after = (self._folder.blob(name) if name else None for name in (file.before, file.after))
+            file.broke_syntax = broke_syntax(file.path, before, after)
         self._folder.add_edit(record)
 
     def _snapshot_after(self, record: EditRecord) -> None:

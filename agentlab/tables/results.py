@@ -1,26 +1,30 @@
 """What `lab.load` returns: tidy tables, and the evidence behind each trial, from one source or several."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 
-from agentlab.audit.matches import audit_match, audit_recorded
+from agentlab.audit.matches import audit_recorded
 from agentlab.core.damage import CheckedTrial
 from agentlab.core.errors import UserError
 from agentlab.core.records import Manifest
 from agentlab.core.run_folder import BLOBS, EDITS, EVENTS, RunFolder, TrialFolder
 from agentlab.core.trajectory import Trajectory
-from agentlab.core.transcript import Audit
 from agentlab.tables.design import with_design
 from agentlab.tables.recorded import run_tables, trial_stamps
 from agentlab.tables.schema import COLUMNS, KEY
 
 Key = tuple[str, str, int]  # task, arm and attempt
+Given = ParamSpec("Given")
+Derived = TypeVar("Derived")
+MOST_KEPT = 4
 
 
 class Evidence(Protocol):
@@ -85,6 +89,30 @@ class Results:
     def __repr__(self) -> str:
         arms, tasks = (self.trials[column].nunique() for column in ("arm", "task"))
         return f"<Results of {self.name}: {len(self.trials)} trials, {arms} arms, {tasks} tasks>"
+
+
+def kept(
+    derive: Callable[Concatenate[Results, Given], Derived],
+) -> Callable[Concatenate[Results, Given], Derived]:
+    """Many views of one page ask for the same thing. It is worked out again once the trials or arguments differ."""
+    known = WeakKeyDictionary[Results, deque[tuple[list[Any], Derived]]]()
+
+    @wraps(derive)
+    def answer(results: Results, /, *arguments: Given.args, **keywords: Given.kwargs) -> Derived:
+        asked = [results.trials, len(arguments), *arguments, *keywords, *keywords.values()]
+        earlier = known.setdefault(results, deque(maxlen=MOST_KEPT))
+        for inputs, derived in earlier:
+            if len(inputs) == len(asked) and all(map(_is_same, inputs, asked)):
+                return copy(derived)
+        derived = derive(results, *arguments, **keywords)
+        earlier.append((list(map(copy, asked)), derived))
+        return copy(derived)
+
+    return answer
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    return one.equals(other) if isinstance(one, pd.DataFrame) else type(one) is type(other) and one == other
 
 
 @dataclass(frozen=True)
@@ -186,13 +214,10 @@ def trajectories(results: Results, trials: pd.DataFrame) -> Iterator[tuple[Key, 
 
 
 def evidence_of(results: Results, key: Key) -> Evidence:
-    """That of one trial, small enough to send to another process. It may leave `broke_syntax` unset."""
+    """That of one trial, small enough to send to another process."""
     if not isinstance(results._evidence, _Records):
         return results._evidence
-    record = results._evidence.find(key)
-    if isinstance(record, _RunRecord):
-        record = replace(record, audit=audit_match)
-    return _Records({key: record}.__getitem__)
+    return _Records({key: results._evidence.find(key)}.__getitem__)
 
 
 def stamps_of(results: Results, keys: list[Key]) -> dict[Key, str]:
@@ -234,7 +259,6 @@ class _Records:
 class _RunRecord:
     run: RunFolder
     key: Key
-    audit: Audit = audit_recorded
 
     @property
     def folder(self) -> TrialFolder:
@@ -251,7 +275,7 @@ class _RunRecord:
         return _text(self._checked().test_output)
 
     def _checked(self) -> CheckedTrial:
-        return CheckedTrial(self.folder, self.audit)
+        return CheckedTrial(self.folder, audit_recorded)
 
 
 def _text(content: bytes | None) -> str | None:

@@ -6,9 +6,10 @@ from collections import Counter
 
 import pytest
 
-from agentlab.audit.matches import audit_log, audit_recorded, broke_syntax
+from agentlab.audit.matches import audit_log, audit_recorded
 from agentlab.core.calls import new_call, settle
 from agentlab.edits.fuzzy import find_match
+from agentlab.edits.syntax import broke_syntax
 from agentlab.forensics.detectors import detect
 from agentlab.logs.sessions import read_log
 from tests.forensics.cases import read, shell, trajectory, write

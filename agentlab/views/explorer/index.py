@@ -44,7 +44,6 @@ class _Entry:
     evidence: Evidence
     ending: list[str]  # what the tables say of the trial
     findings: list[list[str]]
-    broke_syntax: list[tuple[int, str]]  # by step and call id; finding it out again would take long
 
 
 class Index:
@@ -105,15 +104,11 @@ def _entries(
             ending[key] += (text for text in texts if isinstance(text, str))
     for key, summary, pattern in zip(keys_of(found), found["summary"], found["pattern"], strict=True):
         findings[key].append([summary, words(pattern), pattern])
-    broke, edits = defaultdict[Key, list[tuple[int, str]]](list), results.edits
-    edits = edits[edits["broke_syntax"].fillna(False)]
-    for key, step, call_id in zip(keys_of(edits), edits["step"].tolist(), edits["call_id"], strict=True):
-        broke[key].append((step, call_id))
     # So short that it confirms no guess at a secret.
     shared = _digest([_CODE, redactor.fingerprint])[:8]
     for key in keys_of(trials):
-        stamp = _digest([shared, key, stamps.get(key), ending[key], findings[key], broke[key]])
-        yield _Entry(stamp, key, evidence_of(results, key), ending[key], findings[key], broke[key])
+        stamp = _digest([shared, key, stamps.get(key), ending[key], findings[key]])
+        yield _Entry(stamp, key, evidence_of(results, key), ending[key], findings[key])
 
 
 def _digest(value: object) -> str:
@@ -148,8 +143,7 @@ def _parts(entry: _Entry) -> Iterator[Part]:
     for number, step in enumerate(trace.trajectory.steps, 1):
         yield "message", number, None, [step.text, step.reasoning, step.purpose != "main" and step.purpose]
         for nth, call in enumerate(step.calls):
-            broke = (number, call.call_id) in entry.broke_syntax and "broke syntax"
-            yield "call", number, nth, [*_of_call(call), *labels[id(call)], broke]
+            yield "call", number, nth, [*_of_call(call), *labels[id(call)]]
     yield "prompt", None, None, [trace.trajectory.prompt]
     yield "patch", None, None, [trace.patch]
     output = evidence.test_output(arm, task, attempt)
@@ -165,7 +159,7 @@ def _of_call(call: ToolCall) -> Iterator[Any]:
     yield from (*view.arguments, *view.arguments.values())
     for edit in call.edits:
         yield from (edit.error, edit.matcher, edit.match, edit.found, edit.wrong_block and "wrong_block")
-        yield edit.reindented and "reindented"
+        yield from (edit.reindented and "reindented", edit.broke_syntax and "broke syntax")
 
 
 def _leaves(value: Any) -> Iterator[str]:
