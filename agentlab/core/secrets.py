@@ -88,11 +88,6 @@ def is_secret(key: str | None) -> bool:
     return key is not None and (len(key) >= _SHORTEST_SECRET or key.startswith("sk-"))
 
 
-def scrub(text: str, key: str | None) -> str:
-    """Mask a provider's key, even if it is only a placeholder."""
-    return Masker([key]).mask(text)
-
-
 def redact(content: AnyStr, values: Iterable[str]) -> AnyStr:
     return _masker_of(values).mask(content)
 
@@ -117,6 +112,12 @@ class Redactor:
 
     def __init__(self, secrets: Iterable[str], home: str) -> None:
         self._known, self._home = Masker(secrets), home
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Redactor) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
 
     @classmethod
     def here(cls) -> "Redactor":

@@ -1,12 +1,10 @@
 """`lab.findings` and `lab.pattern_rates`: what the detectors find, joined afterwards with the verdicts."""
 
 import contextlib
-import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -29,6 +27,7 @@ from agentlab.tables.results import (
     Key,
     Results,
     evidence_of,
+    kept,
     keys_of,
     stamps_of,
     trajectories,
@@ -38,8 +37,6 @@ from agentlab.tables.results import (
 from agentlab.tables.schema import KEY, Row, columns, typed
 
 Found = dict[Key, list[Finding]]
-
-_IN_MEMORY: WeakKeyDictionary[Results, tuple[str, Found]] = WeakKeyDictionary()
 
 _FINDING_COLUMNS = (
     columns(text="task arm", count="attempt")
@@ -67,7 +64,7 @@ def findings(results: Results, detectors: Iterable[Detector | str] | None = None
     """
     trials = undamaged(transcribed(results))
     if detectors is None:
-        found = _cached(results, keys_of(trials))
+        found = _stored(results, keys_of(trials))
     else:  # a user's detector may keep state, and sees all that the audit tells
         chosen = _chosen(detectors)
         found = {key: detect(trajectory, chosen) for key, trajectory in trajectories(results, trials)}
@@ -85,21 +82,14 @@ def _chosen(detectors: Iterable[Detector | str]) -> tuple[Detector, ...]:
     return tuple(one if callable(one) else built_in[one] for one in listed)
 
 
-def _cached(results: Results, keys: list[Key]) -> Found:
-    rows = pd.util.hash_pandas_object(results.trials.astype("string"), index=False).to_numpy().tobytes()
-    fingerprint = hashlib.sha256(rows + repr(keys).encode()).hexdigest()
-    if _IN_MEMORY.get(results, ("",))[0] != fingerprint:
-        _IN_MEMORY[results] = fingerprint, _stored(results, keys)
-    return _IN_MEMORY[results][1]
-
-
+@kept
 def _stored(results: Results, keys: list[Key]) -> Found:
     """Kept by each trial's stamp, so that only new and changed trials are read."""
     path, stamps, found = results.path / "tables" / "findings.json", stamps_of(results, keys), Found()
     with contextlib.suppress(OSError, ValueError, TypeError):
-        kept = json.loads(path.read_bytes()) if stamps else {}
+        stored = json.loads(path.read_bytes()) if stamps else {}
         found = {
-            key: [Finding(**one) for one in kept[stamp]] for key, stamp in stamps.items() if stamp in kept
+            key: [Finding(**one) for one in stored[stamp]] for key, stamp in stamps.items() if stamp in stored
         }
     unread = [(key, evidence_of(results, key)) for key in keys if key not in found]
     for part in in_batches("Looking for findings", _detect_in, unread):

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 
 import pandas as pd
 
@@ -21,6 +22,11 @@ LATEST = 4e9  # seconds since the epoch: the year 2096
 
 class DesignWarning(UserWarning):
     """The numbers are right, but how the trials were run limits what they mean."""
+
+
+def quiet() -> AbstractContextManager[None]:
+    """For callers that show the rows' own `warnings` instead."""
+    return warnings.catch_warnings(action="ignore", category=DesignWarning)
 
 
 def emit(sentences: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from agentlab.core.errors import UserError, choices
-from agentlab.stats import cautions, forks
+from agentlab.stats import cautions, design, forks
 from agentlab.stats.intervals import (
     ALPHA,
     Difference,
@@ -46,27 +46,9 @@ Method = Literal["tasks", "repositories", "sequential", "pair_bootstrap"]
 COLUMNS = (
     *("arm", "baseline", "tasks", "diff", "low", "high", "p", "p_adjusted", "verdict", "sentence", "se"),
     *("metric", "method", "arm_mean", "baseline_mean", "ratio", "ratio_low", "ratio_high", "margin"),
-    *(
-        "repos",
-        "these_low",
-        "these_high",
-        "these_p",
-        "these_verdict",
-        "share_of_plan",
-        "extensions",
-        "stopped_early",
-    ),
-    *(
-        "wins",
-        "ties",
-        "losses",
-        "p_sign",
-        "unpaired",
-        "excluded",
-        "baseline_excluded",
-        "synthetic",
-        "warnings",
-    ),
+    *("repos", "these_low", "these_high", "these_p", "these_verdict", "share_of_plan", "extensions"),
+    *("stopped_early", "wins", "ties", "losses", "p_sign", "unpaired", "excluded", "baseline_excluded"),
+    *("synthetic", "warnings"),
 )
 FORK_COLUMNS = ("fork_of", "fork_step", "event_rate", "overall_diff", "overall_low", "overall_high")
 
@@ -128,9 +110,8 @@ def compare(
     groups = {str(name): (name, rows) for name, rows in trials.groupby("arm", observed=True, sort=False)}
     if str(baseline) not in groups:
         raise UserError(f"Unknown baseline {baseline!r}. {choices(str(baseline), groups)}")
-    ragged = bool(
-        {"fork_of", "judged_tasks"} & set(trials)
-    )  # such runs have uneven attempts for other reasons
+    # Such runs have uneven attempts for other reasons.
+    ragged = "fork_of" in trials or "judged_tasks" in trials
     stopped = {name: not ragged and stopped_at_first_pass(rows) for name, (_, rows) in groups.items()}
     count, repositories = (len(groups) - 1) * len(measures), repository_names(trials)
     rows: list[dict[str, Any]] = []
@@ -151,12 +132,8 @@ def compare(
 
 
 def _check_question(question: _Question, trials: pd.DataFrame) -> None:
-    method, planned, margin, metric = (
-        question.method,
-        question.planned_tasks,
-        question.margin,
-        question.metric,
-    )
+    method, metric = question.method, question.metric
+    planned, margin = question.planned_tasks, question.margin
     if not pd.api.types.is_integer(question.seed) or question.seed < 0:
         raise UserError(f"seed must be a whole number of at least 0, not {question.seed!r}.")
     if method not in (None, *get_args(Method)):
@@ -174,7 +151,7 @@ def _check_question(question: _Question, trials: pd.DataFrame) -> None:
         )
     if planned is not None and not (pd.api.types.is_integer(planned) and planned > 0):
         raise UserError(f"planned_tasks must be a whole number of at least 1, not {planned!r}.")
-    if method == "sequential" and planned is None and _most(trials, "planned_tasks") is None:
+    if method == "sequential" and planned is None and design.largest(trials, "planned_tasks") is None:
         raise UserError("method='sequential' needs planned_tasks: the most tasks that you will ever run.")
     most = inf if metric.kind == "number" else 1
     if margin is not None and not (isinstance(margin, Real) and 0 < margin < most):
@@ -206,7 +183,7 @@ def _contrast(arm: _Arm, base: _Arm, question: _Question) -> dict[str, Any]:
     about_forks: dict[str, Any] = {}
     if trial:
         pairs = by_task = _align(arm.by_task, base.by_task)
-        looks, repos, bootstrap = _looks_at_trial(arm, base), None, False
+        looks, repos, bootstrap = design.looks_at_trial(arm.trials, base.trials), None, False
         samples = [np.asarray(values(side.trials, metric).dropna(), np.float64) for side in (arm, base)]
         these = found = _test_of_trial(samples, metric, looks)
         about_forks = {"fork_of": trial[0], "fork_step": trial[1], "samples": samples}
@@ -220,7 +197,7 @@ def _contrast(arm: _Arm, base: _Arm, question: _Question) -> dict[str, Any]:
             found = replace(found, ratio=ratio_of_means(*_sides(pairs), found.difference))
     else:
         pairs = by_task = _align(arm.by_task, base.by_task)
-        looks = _looks(arm, base, by_task.index, question)
+        looks = design.looks_at_tasks(arm.trials, base.trials, by_task.index, metric, question.planned_tasks)
         repos = None if question.method == "tasks" else repositories_of(question.repositories, by_task.index)
         these = _test(pairs, question, looks, None)
         found = _test(pairs, question, looks, repos) if repos else these
@@ -249,7 +226,7 @@ def _contrast(arm: _Arm, base: _Arm, question: _Question) -> dict[str, Any]:
         "these_tasks_only": bootstrap,
         "share_of_plan": nan if looks.share is None else looks.share,
         "extensions": looks.extensions,
-        "stopped_early": _why_stopped(arm) or _why_stopped(base),
+        "stopped_early": design.why_stopped(arm.trials) or design.why_stopped(base.trials),
         "se": standard_error(diffs) if len(diffs) > 1 else nan,
         "fewest": fewest_tasks(
             question.rows + 1 if metric.kind == "rate" else 2, replace(looks, share=None).level()
@@ -303,9 +280,8 @@ def _test(pairs: pd.DataFrame, question: _Question, looks: Looks, repos: Reposit
     difference, ratio = at(ALPHA)
     within = None
     if question.margin:
-        strict, strict_ratio = at(
-            ALPHA / question.rows
-        )  # Bonferroni's correction, since this is no test of p
+        # Bonferroni's correction, since this is no test of p.
+        strict, strict_ratio = at(ALPHA / question.rows)
         low, high = (
             (strict_ratio.low - 1, strict_ratio.high - 1)
             if metric.kind == "amount"
@@ -360,88 +336,13 @@ def _sides(pairs: pd.DataFrame) -> tuple[Floats, Floats]:
     return pairs["arm"].to_numpy(dtype=float), pairs["baseline"].to_numpy(dtype=float)
 
 
-# What a run recorded of how it was looked at
-
-
 def _as_far_as_judged(arm: _Arm, base: _Arm, metric: Metric) -> tuple[_Arm, _Arm]:
-    """A run that may stop early counts the first tasks of its order, never those that happened to finish first."""
     if not {"judged_tasks", "task_order"} <= set(arm.trials):
         return arm, base
-    both = pd.concat([arm.trials, base.trials])
-    reached = _numbers(both, "judged_tasks").groupby(_runs(both)).transform("min")
-    beyond = both.index[_numbers(both, "task_order") > reached]
+    beyond = design.beyond_last_look(pd.concat([arm.trials, base.trials]))
 
     def cut(side: _Arm) -> _Arm:
         trials = side.trials.drop(beyond, errors="ignore")
         return replace(side, trials=trials, by_task=task_values(trials, metric, side.stopped))
 
     return cut(arm), cut(base)
-
-
-def _looks(arm: _Arm, base: _Arm, paired: pd.Index, question: _Question) -> Looks:
-    if not len(paired) or not (question.planned_tasks or {"planned_tasks", "plan_number"} & set(arm.trials)):
-        return Looks()
-    sides = [side.trials[side.trials["task"].isin(paired)] for side in (arm, base)]
-    sides = [trials[values(trials, question.metric).notna()] for trials in sides]
-    both, extensions = pd.concat(sides), 0
-    if "plan_number" in both:
-        # An earlier plan counts as a look if both arms had enough of it for a verdict.
-        first = pd.concat(
-            [
-                _numbers(trials, "plan_number").groupby(trials["task"], observed=True).min()
-                for trials in sides
-            ],
-            axis=1,
-        )
-        numbers = _numbers(both, "plan_number")
-        earlier = numbers[numbers < numbers.max()].unique()
-        extensions = sum(int((first.max(axis=1) <= number).sum()) >= fewest_tasks(2) for number in earlier)
-        both = both[~(numbers < numbers.groupby(_runs(both)).transform("max"))]
-    planned = question.planned_tasks or _planned_tasks(both, pd.concat(sides))
-    if planned is None:
-        return Looks(None, extensions)
-    if len(paired) > planned:
-        raise UserError(
-            f"{arm.name} and {base.name} share {len(paired)} tasks, and a sequential verdict holds only up to the "
-            f"{planned:g} that were planned. Compare the first {planned:g}."
-        )
-    done = float(len(paired))
-    if attempts := _most(both, "planned_attempts"):
-        wave = "fork_wave" if "fork_wave" in both else "attempt"  # a wave forks several trials of a task
-        waves = [trials.groupby("task", observed=True)[wave].nunique() for trials in sides]
-        done = float((pd.concat(waves, axis=1).min(axis=1) / attempts).clip(upper=1).sum())
-    return Looks(done / planned, extensions)
-
-
-def _planned_tasks(latest: pd.DataFrame, paired: pd.DataFrame) -> float | None:
-    """Where runs of different tasks are put together, their plans add up. One that recorded none was finished."""
-    if _most(latest, "planned_tasks") is None:
-        return None
-    planned = _numbers(latest, "planned_tasks").groupby(_runs(latest)).max()
-    sizes = _runs(paired.drop_duplicates("task")).value_counts().astype(float)
-    return float(max(planned.max(), planned.reindex(sizes.index).combine_first(sizes).sum()))
-
-
-def _runs(trials: pd.DataFrame) -> "pd.Series[str]":
-    return trials["run"].astype(str).fillna("") if "run" in trials else pd.Series("", index=trials.index)
-
-
-def _looks_at_trial(arm: _Arm, base: _Arm) -> Looks:
-    """Each time that more attempts were asked for, there had been a look."""
-    both = pd.concat([arm.trials, base.trials])
-    planned, done = _most(both, "planned_attempts"), min(len(arm.trials), len(base.trials))
-    return Looks(min(done / planned, 1) if planned else None, int(_most(both, "plan_number") or 0))
-
-
-def _why_stopped(side: _Arm) -> str | None:
-    reasons = side.trials["stopped_early"].dropna() if "stopped_early" in side.trials else ()
-    return next((reason for reason in reasons if reason in ("sure", "hopeless")), None)
-
-
-def _numbers(trials: pd.DataFrame, column: str) -> "pd.Series[float]":
-    return pd.to_numeric(trials[column], errors="coerce").astype(float)
-
-
-def _most(trials: pd.DataFrame, column: str) -> float | None:
-    most = _numbers(trials, column).max() if column in trials else nan
-    return None if np.isnan(most) else float(most)

@@ -9,6 +9,7 @@ than six are not 0, it is the widest of that or Student's, the one that Clopper-
 losses imply, and for a rate diff(1 - u) ± u.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 from math import nan, sqrt
@@ -265,3 +266,11 @@ def _sign_limits(diffs: Floats, alpha: float) -> tuple[float, float]:
     most = 1 - float(special.betaincinv(down, up + 1, alpha / 2)) if down else 1.0
     size = float(np.abs(diffs).mean())
     return size * (2 * least - 1), size * (2 * most - 1)
+
+
+def bisect(holds: Callable[[float], bool], low: float, high: float, steps: int) -> float:
+    """The least value for which it holds, from above. Importing scipy's solvers would add 50 MB to every run."""
+    for _ in range(steps):
+        middle = (low + high) / 2
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return high

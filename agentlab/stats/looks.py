@@ -10,9 +10,9 @@ from math import pi
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
-from agentlab.stats.intervals import ALPHA
+from agentlab.stats.intervals import ALPHA, bisect
 
 SMALLEST_P = 1e-100  # below it, quantiles lose their precision
 # A finished plan has used all of ALPHA. All its extensions together may add this much.
@@ -60,7 +60,7 @@ def leaving(limit: Any) -> Any:
 
 @cache
 def bound(alpha: float) -> float:
-    return float(optimize.brentq(lambda limit: leaving(limit) - alpha, 0.2, 40))
+    return bisect(lambda limit: leaving(limit) < alpha, 0.2, 40, 50)
 
 
 def chance_of_verdict(z: Any, share: Any, alpha: float, drift: Any = None) -> Any:

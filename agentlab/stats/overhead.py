@@ -1,10 +1,8 @@
 """What a wrapper adds to the CLI beneath it, task by task."""
 
-import warnings
-
 import pandas as pd
 
-from agentlab.stats.cautions import DesignWarning
+from agentlab.stats.cautions import quiet
 from agentlab.stats.comparison import COLUMNS, compare
 from agentlab.stats.trials import (
     checked,
@@ -27,7 +25,7 @@ def wrapper_overhead(trials: pd.DataFrame) -> pd.DataFrame:
     for wrapper, native in wrapper_pairs(trials):
         both = trials[trials["arm"].isin([wrapper, native])]
         for measure in (name for name in MEASURES if name in trials):
-            with warnings.catch_warnings(action="ignore", category=DesignWarning):  # the rows carry them
+            with quiet():
                 (row,) = compare(both, native, measure).to_dict("records")
             unspent = measure != "resolved" and row["arm_mean"] == row["baseline_mean"] == 0
             if row["tasks"] and not unspent:

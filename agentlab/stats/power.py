@@ -1,13 +1,12 @@
 """The chance that `compare` finds a given change in pass rate, under a model of how tasks vary."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import nan
 
 import numpy as np
 from scipy import special
 
-from agentlab.stats.intervals import ALPHA, Floats, fewest_tasks, t_critical
+from agentlab.stats.intervals import ALPHA, Floats, bisect, fewest_tasks, t_critical
 from agentlab.stats.repositories import FEWEST_REPOSITORIES, Repositories
 
 RUNS = 10_000
@@ -32,7 +31,7 @@ class Population:
         """The mean logit that gives this pass rate."""
         nodes, weights = _normal()
         spread = np.hypot(self.task_sd, self.interaction_sd) * nodes
-        return _bisect(
+        return bisect(
             lambda x: special.expit(x + spread) @ weights >= rate, -FARTHEST_LOGIT, FARTHEST_LOGIT, 30
         )
 
@@ -63,7 +62,7 @@ def detectable(
         return power_of(population, sign * size, arms, tasks, attempts) >= power
 
     room = 1 - population.rate if sign > 0 else population.rate
-    return sign * _bisect(found, 0, room, 11) if found(room) else nan
+    return sign * bisect(found, 0, room, 11) if found(room) else nan
 
 
 def tasks_needed(population: Population, effect: float, arms: int, attempts: int, power: float) -> int | None:
@@ -73,7 +72,7 @@ def tasks_needed(population: Population, effect: float, arms: int, attempts: int
         return _simulate(chances, population, effect, arms, round(np.exp(log_tasks))) >= power
 
     most = float(np.log(MOST_TASKS))
-    return round(np.exp(_bisect(found, 0, most, 13))) if found(most) else None
+    return round(np.exp(bisect(found, 0, most, 13))) if found(most) else None
 
 
 def _difference_chances(population: Population, effect: float, attempts: int) -> Floats:
@@ -121,11 +120,3 @@ def _normal() -> tuple[Floats, Floats]:
     nodes = np.linspace(-4.5, 4.5, 45)
     weights = np.exp(-(nodes**2) / 2)
     return nodes, weights / weights.sum()
-
-
-def _bisect(holds: Callable[[float], bool], low: float, high: float, steps: int) -> float:
-    """The least value for which it holds, from above."""
-    for _ in range(steps):
-        middle = (low + high) / 2
-        low, high = (low, middle) if holds(middle) else (middle, high)
-    return high

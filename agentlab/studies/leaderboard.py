@@ -1,6 +1,5 @@
 """Many arms on the same tasks: agents that share a model, the frontier of cost, and which places are sure."""
 
-import warnings
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from agentlab.core.errors import UserError
-from agentlab.stats.cautions import DesignWarning
+from agentlab.stats.cautions import quiet
 from agentlab.stats.comparison import compare
 from agentlab.stats.intervals import ALPHA, holm, paired_test
 from agentlab.stats.repositories import repositories_of, repository_names
@@ -39,7 +38,7 @@ def same_model(trials: pd.DataFrame, agent: str, metric: str = "resolved") -> pd
     compared = []
     for _, shared in trials.groupby("model"):
         if len(own := shared.loc[shared["agent"] == agent, "arm"]) and shared["arm"].nunique() > 1:
-            with warnings.catch_warnings(action="ignore", category=DesignWarning):
+            with quiet():
                 rows, these = (compare(shared, own.iloc[0], metric, method=way) for way in (None, "tasks"))
             compared.append(rows.join(these[["ratio_low", "ratio_high"]].add_prefix("these_")))
     if not compared:

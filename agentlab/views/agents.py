@@ -1,30 +1,24 @@
 """The section on a run whose arms are different agents: results by kind of task, and wrappers' overhead."""
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import isnan
-from typing import TYPE_CHECKING, Any
 
 import altair as alt
 import pandas as pd
 
 from agentlab.core.words import counted, number
-from agentlab.stats.cautions import DesignWarning
+from agentlab.stats.cautions import quiet
 from agentlab.stats.intervals import fewest_tasks
 from agentlab.stats.overhead import wrapper_overhead
 from agentlab.stats.summary import summarize
 from agentlab.stats.trials import METRICS
 from agentlab.tables.results import Results
 from agentlab.views.arms import arm_colours, arm_names, synthetic_label
-from agentlab.views.figure import INK, MUTED, Figure, arm_colour, finish, plot
-from agentlab.views.html import Fragment, render
+from agentlab.views.figure import CELL, INK, Figure, arm_colour, dashed_line, finish, plot, tips
+from agentlab.views.findings import Row, estimate_text, interval_text, value_text
+from agentlab.views.html import Fragment, escape, markdown_table, render
 
-if TYPE_CHECKING:
-    from agentlab.views.figure import Figure
-
-Row = Mapping[Any, Any]
-UNKNOWN = "unknown"
 DIFFICULTIES = ("easy", "medium", "hard")
 TOKENS = {
     "input": "Uncached input",
@@ -36,7 +30,6 @@ READING = (
     "In brackets: 95% intervals over tasks. Strict means that every attempt passed. Per success is all that was "
     "spent, failures included, over the trials that passed. The last four columns are mean tokens per trial."
 )
-CELL = 28
 
 
 def grouped_summary(results: Results, by: str | None, k: int | None) -> pd.DataFrame:
@@ -45,7 +38,7 @@ def grouped_summary(results: Results, by: str | None, k: int | None) -> pd.DataF
     if by and (by not in trials or trials[by].nunique() < 2):
         return pd.DataFrame()
     groups = trials[by].astype("string").fillna("not given") if by else "all"
-    with warnings.catch_warnings(action="ignore", category=DesignWarning):  # the verdicts print them
+    with quiet():
         summary = summarize(trials.assign(group=groups), "group", k=k)
     order = {
         "group": list(dict.fromkeys([*DIFFICULTIES, *sorted(summary["group"])])),
@@ -63,10 +56,13 @@ def results_table(summary: pd.DataFrame, heading: str, k: int) -> pd.DataFrame:
         {
             "Arm": str(row["arm"]),
             heading: f"{row['group']} ({counted(row['tasks'], 'task')})",
-            **{title: _estimate(row, name, "{:.0%}".format) for name, title in rates.items()},
+            **{title: estimate_text(row, name, "{:.0%}".format) for name, title in rates.items()},
             "Tokens per success": _per_success(row, "total_tokens", "{:,.0f}".format),
             "Seconds per success": _per_success(row, "wall_s", number),
-            **{title: _value(row[f"{kind}_tokens_mean"], "{:,.0f}".format) for kind, title in TOKENS.items()},
+            **{
+                title: value_text(row[f"{kind}_tokens_mean"], "{:,.0f}".format)
+                for kind, title in TOKENS.items()
+            },
         }
         for row in summary.to_dict("records")
     )
@@ -110,8 +106,8 @@ def _overhead_row(row: Row) -> dict[str, str]:
         "Tasks": str(row["tasks"]),
         "CLI alone": number(row["baseline_mean"] * scale) + unit,
         "Wrapped": number(row["arm_mean"] * scale) + unit,
-        "Difference": _interval(row["diff"], row["low"], row["high"], signed),
-        "Ratio": "-" if isnan(row["ratio"]) else _estimate(row, "ratio", "{:.2f}".format),
+        "Difference": interval_text(row["diff"], row["low"], row["high"], signed),
+        "Ratio": "-" if isnan(row["ratio"]) else estimate_text(row, "ratio", "{:.2f}".format),
     }
 
 
@@ -133,20 +129,8 @@ def overhead_notes(overhead: pd.DataFrame) -> list[str]:
     return notes
 
 
-def _value(value: float, show: Callable[[float], str]) -> str:
-    return UNKNOWN if isnan(value) else show(value)
-
-
 def _per_success(row: Row, column: str, show: Callable[[float], str]) -> str:
-    return "no success" if row["resolved"] == 0 else _value(row[f"{column}_per_success"], show)
-
-
-def _estimate(row: Row, column: str, show: Callable[[float], str]) -> str:
-    return _interval(row[column], row[f"{column}_low"], row[f"{column}_high"], show)
-
-
-def _interval(value: float, low: float, high: float, show: Callable[[float], str]) -> str:
-    return _value(value, show) + ("" if isnan(low) else f" ({show(low)} to {show(high)})")
+    return "no success" if row["resolved"] == 0 else value_text(row[f"{column}_per_success"], show)
 
 
 def category_map(results: Results, summary: pd.DataFrame) -> Figure:
@@ -154,11 +138,10 @@ def category_map(results: Results, summary: pd.DataFrame) -> Figure:
     cells = summary.dropna(subset="pass_at_1")[["arm", "group", "tasks", "pass_at_1"]]
     if cells.empty:
         return Figure(None, "No map of categories: no trial has a verdict.")
-    rate = alt.Tooltip("pass_at_1:Q", title="pass@1", format=".0%")
     base = plot(cells).encode(
         x=alt.X("arm:N", sort=None, title=None, axis=alt.Axis(orient="top", labelAngle=0)),
         y=alt.Y("group:N", sort=None, title=None),
-        tooltip=["arm:N", alt.Tooltip("group:N", title="category"), "tasks:Q", rate],
+        tooltip=tips(arm="Arm", group="Category", tasks="Tasks") + tips(".0%", pass_at_1="pass@1"),
     )
     scale = alt.Scale(domain=[0, 1], range=["#f6e3d7", "#27496d"], interpolate="lab")
     ink = alt.ExprRef(f"datum.pass_at_1 > 0.55 ? 'white' : '{INK}'")
@@ -185,14 +168,11 @@ def overhead_chart(results: Results, overhead: pd.DataFrame) -> Figure:
         y=alt.Y("measure:N", sort=None, title=None, scale=alt.Scale(paddingInner=0.4)),
         yOffset=alt.YOffset("pair:N", sort=None),
         color=arm_colour(results, points["arm"]),
-        tooltip=[
-            *("pair:N", "measure:N", "tasks:Q"),
-            *(alt.Tooltip(f"{name}:Q", title=title, format=".2f") for name, title in numbers.items()),
-        ],
+        tooltip=tips(pair="Pair", measure="Measure", tasks="Tasks") + tips(".2f", **numbers),
     )
     title = "Times as much as the CLI alone"
     layers = [
-        plot(points[["tasks"]].head(1)).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(x=alt.datum(1)),
+        dashed_line(x=1),
         base.mark_rule(opacity=0.45, strokeWidth=2).encode(
             x=alt.X("ratio_low:Q", title=title), x2="ratio_high:Q"
         ),
@@ -210,7 +190,7 @@ class Part:
     title: str
     table: pd.DataFrame  # of display strings, with the arm first
     notes: list[str]
-    chart: "Callable[[], Figure] | None" = None  # drawn on demand, since a summary needs none
+    chart: Callable[[], Figure] | None = None  # drawn on demand, since a summary needs none
 
 
 @dataclass(frozen=True, repr=False)
@@ -241,14 +221,9 @@ class Section:
 
     @property
     def markdown(self) -> list[str]:
-        from agentlab.views.html import escape
-
         blocks = []
         for part in self.parts:
-            header = list(map(str, part.table))
-            rows: list[list[str]] = [header, ["---"] * len(header), *part.table.to_numpy().tolist()]
-            table = "\n".join(f"| {' | '.join(map(escape, row))} |" for row in rows)
-            blocks += [f"## {part.title}", table, *map(escape, part.notes)]
+            blocks += [f"## {part.title}", markdown_table(part.table), *map(escape, part.notes)]
         return blocks
 
     def _html(self, parts: list[Part], page: bool) -> str:
@@ -274,21 +249,11 @@ def agent_section(results: Results) -> Section:
     ]
     if len(by_category := grouped_summary(results, "category", k)):
         table = results_table(by_category, "Category", k)
-        parts.append(
-            Part("Agents by category", table, [], lambda: _charts().category_map(results, by_category))
-        )
+        parts.append(Part("Agents by category", table, [], lambda: category_map(results, by_category)))
     if len(overhead := wrapper_overhead(trials)):
         table, notes = overhead_table(overhead), overhead_notes(overhead)
-        parts.append(
-            Part("Wrappers' overhead", table, notes, lambda: _charts().overhead_chart(results, overhead))
-        )
+        parts.append(Part("Wrappers' overhead", table, notes, lambda: overhead_chart(results, overhead)))
     return Section(results, parts)
-
-
-def _charts() -> Any:
-    from agentlab.views import agents
-
-    return agents
 
 
 def _text(part: Part) -> str:

@@ -1,11 +1,9 @@
 """The order and the colours of a run's arms, and how each task went in them."""
 
-from weakref import WeakKeyDictionary
-
 import pandas as pd
 
 from agentlab.stats.trials import METRICS, checked, is_synthetic, stopped_at_first_pass, task_values, values
-from agentlab.tables.results import Results
+from agentlab.tables.results import Results, kept
 
 SYNTHETIC = "Synthetic rehearsal: a script played the model, so this is no evidence about models."
 # Okabe and Ito's colour-blind-safe palette, then some that show on light and dark alike.
@@ -23,9 +21,6 @@ PALETTE = (
     "#44aa99",
     "#aa4499",
 )
-
-
-_ranking: WeakKeyDictionary[Results, list[str]] = WeakKeyDictionary()
 GREY = "#9aa5b1"
 LEADERS = 5  # of many arms, those that keep a colour beside the baseline
 
@@ -34,18 +29,16 @@ def arm_names(results: Results) -> list[str]:
     """Planned arms count even before they have run, so that no colour changes as a run fills. Many are ranked."""
     planned = list(results.manifest.arms) if results.manifest else []
     names = list(dict.fromkeys([*planned, *map(str, results.trials["arm"].unique())]))
-    if len(names) <= len(PALETTE):
-        return names
-    if results not in _ranking or len(_ranking[results]) != len(names):
-        trials = trial_outcomes(results)
-        rates = {
-            arm: task_values(rows, METRICS["resolved"], stopped_at_first_pass(rows)).mean()
-            for arm, rows in trials.groupby("arm")
-        }
-        _ranking[results] = list(
-            pd.Series(rates).reindex(names).sort_values(ascending=False, kind="stable").index
-        )
-    return _ranking[results]
+    return names if len(names) <= len(PALETTE) else _ranked(results, names)
+
+
+@kept
+def _ranked(results: Results, names: list[str]) -> list[str]:
+    rates = {
+        arm: task_values(rows, METRICS["resolved"], stopped_at_first_pass(rows)).mean()
+        for arm, rows in trial_outcomes(results).groupby("arm")
+    }
+    return list(pd.Series(rates).reindex(names).sort_values(ascending=False, kind="stable").index)
 
 
 def has_many_arms(results: Results) -> bool:
@@ -77,6 +70,7 @@ def synthetic_label(results: Results) -> str | None:
     return SYNTHETIC if rehearsed else None
 
 
+@kept
 def trial_outcomes(results: Results) -> pd.DataFrame:
     """The trials, with `passed` (1, 0 or missing), and `outcome` in a word or two."""
     trials = checked(results.trials)

@@ -1,28 +1,27 @@
 """Views beside the main verdict: as good and cheaper, the other metrics, and how a run stopped early."""
 
-import warnings
 from typing import Any
 
 import altair as alt
 import pandas as pd
 
 from agentlab.core.words import counted, number
-from agentlab.stats.cautions import DesignWarning
+from agentlab.stats.cautions import quiet
 from agentlab.stats.comparison import compare
 from agentlab.stats.sentences import change, margin_text, p_text
 from agentlab.stats.stopping import narrowing
 from agentlab.stats.tradeoff import MARGIN, tradeoff
 from agentlab.stats.trials import METRICS, checked, find_metric, representative
-from agentlab.tables.results import Results
-from agentlab.views.figure import MUTED, Figure, arm_colour, finish, plot
+from agentlab.tables.results import Results, kept
+from agentlab.views.figure import HEIGHT, INTERVAL, Figure, arm_colour, dashed_line, finish, plot, tips
 from agentlab.views.findings import baseline_of, design_of, primary_metric
 from agentlab.views.outcomes import unit_of
 
 EXPLORATORY = ("resolved", "score", "cost_usd", "total_tokens", "wall_s", "tool_calls")
-HEIGHT = 280
 GOOD_CORNER = "#2e9e6b"
 
 
+@kept
 def tradeoffs(results: Results, baseline: str | None = None, margin: float | None = None) -> pd.DataFrame:
     """The rows of `lab.tradeoff` that have both an outcome and a cost. The margin is by default the run's own."""
     design, metric = design_of(results), primary_metric(results)
@@ -31,7 +30,7 @@ def tradeoffs(results: Results, baseline: str | None = None, margin: float | Non
     baseline = baseline_of(results, baseline)
     if baseline is None or not {"resolved", "cost_usd"} <= set(results.trials):
         return pd.DataFrame(columns=["sentence"])
-    with warnings.catch_warnings(action="ignore", category=DesignWarning):
+    with quiet():
         rows = tradeoff(
             results.trials, baseline, metric, margin=margin or (design and design.margin) or MARGIN
         )
@@ -40,10 +39,7 @@ def tradeoffs(results: Results, baseline: str | None = None, margin: float | Non
 
 def tradeoff_chart(results: Results, baseline: str | None = None, margin: float | None = None) -> Figure:
     """Is an arm as good, and cheaper? It is if both of its intervals lie in the shaded corner."""
-    return chart_of_tradeoffs(results, tradeoffs(results, baseline, margin))
-
-
-def chart_of_tradeoffs(results: Results, rows: pd.DataFrame) -> Figure:
+    rows = tradeoffs(results, baseline, margin)
     if rows.empty:
         return Figure(
             None, "No chart of quality against cost: no two arms share tasks with verdicts and costs."
@@ -64,19 +60,15 @@ def chart_of_tradeoffs(results: Results, rows: pd.DataFrame) -> Figure:
         "scale": alt.Scale(domain=[-top, top], nice=False),
     }
     x, y = alt.X("ratio:Q", **across), alt.Y("diff:Q", **up)
-    tooltip = [
-        alt.Tooltip("arm:N", title="Arm"),
-        alt.Tooltip("answer:N", title="As good, and cheaper?"),
-        alt.Tooltip("diff:Q", title="Points", format="+.1f"),
-        alt.Tooltip("ratio:Q", title=f"{spent}, times", format=".2f"),
-    ]
+    tooltip = tips(arm="Arm", answer="As good, and cheaper?") + tips("+.1f", diff="Points")
+    tooltip += tips(".2f", ratio=f"{spent}, times")
     base = plot(points).encode(color=arm_colour(results, points["arm"]), tooltip=tooltip)
     corner = plot(pd.DataFrame([{"ratio": 0, "one": 1, "diff": floor, "top": top}]))
     whisker = base.mark_rule(opacity=0.55, strokeWidth=2)
     layers = [
         corner.mark_rect(color=GOOD_CORNER, opacity=0.13).encode(x=x, x2="one:Q", y=y, y2="top:Q"),
-        corner.mark_rule(color=MUTED, strokeDash=[4, 3]).encode(y=alt.datum(0)),
-        corner.mark_rule(color=MUTED, strokeDash=[4, 3]).encode(x=alt.datum(1)),
+        dashed_line(y=0),
+        dashed_line(x=1),
         whisker.encode(x=alt.X("ratio_low:Q", **across), x2="ratio_high:Q", y=y),
         whisker.encode(x=x, y=alt.Y("low:Q", **up), y2="high:Q"),
         base.mark_circle(size=150, opacity=1, stroke="white").encode(x=x, y=y),
@@ -100,7 +92,7 @@ def exploratory_table(
     )
     if baseline is None or not names:
         return table
-    with warnings.catch_warnings(action="ignore", category=DesignWarning):
+    with quiet():
         rows = compare(results.trials, baseline, names).dropna(subset="diff")
     cells = []
     for row in rows.to_dict("records"):
@@ -135,7 +127,7 @@ def stopping_chart(results: Results) -> Figure:
     ):
         return Figure(None, "No chart of early stopping: this run was not set to stop early.")
     metric = find_metric(design.metric)
-    with warnings.catch_warnings(action="ignore", category=DesignWarning):
+    with quiet():
         looks = narrowing(trials, results.baseline, design.metric).dropna(subset="diff")
     if looks.empty:
         return Figure(None, "No chart of early stopping: no task has ended in all arms yet.")
@@ -154,15 +146,11 @@ def stopping_chart(results: Results) -> Figure:
         "title": f"Difference ({unit_of(metric)})",
         "scale": alt.Scale(domain=[-reach, reach], clamp=True),
     }
-    titles = {"judged": "Tasks", "diff": "Difference", "low": "Interval from", "high": "Interval to"}
-    tooltip = [
-        alt.Tooltip("arm:N", title="Arm"),
-        *(alt.Tooltip(f"{name}:Q", title=title, format=",.3~r") for name, title in titles.items()),
-    ]
+    tooltip = tips(arm="Arm") + tips(",.3~r", judged="Tasks", diff="Difference", **INTERVAL)
     base = plot(points).encode(x=x, color=arm_colour(results, points["arm"]))
     layers = [
         base.mark_area(opacity=0.15).encode(y=alt.Y("low:Q", **up), y2="high:Q"),
-        plot(points.head(1)).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(y=alt.datum(0)),
+        dashed_line(y=0),
         base.mark_line(point=alt.OverlayMarkDef(size=30)).encode(y=alt.Y("diff:Q", **up), tooltip=tooltip),
     ]
     subtitle = (

@@ -4,7 +4,7 @@ import base64
 import json
 import struct
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +17,12 @@ from agentlab.views.arms import GREY, arm_colours, has_many_arms, synthetic_labe
 from agentlab.views.html import printable
 
 WIDTH = 640
-ROW, TIGHT_ROW = 34, 20
+HEIGHT = 280
+ROW, TIGHT_ROW, CELL = 34, 20, 28
 LETTER, LINE, MOST_LABEL_LINES = 7, 14, 4  # a label's pixels, across and down
 INK, MUTED, RULE = "#1c2430", "#5b6675", "#e3e7ec"
 FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
+INTERVAL = {"low": "Interval from", "high": "Interval to"}
 PICTURE_SCALE = 2
 STYLE = {
     "font": FONT,
@@ -81,6 +83,29 @@ def plot(table: pd.DataFrame) -> alt.Chart:
     return alt.Chart({"values": json.loads(table.to_json(orient="records", double_precision=15))})
 
 
+def tips(form: str | None = None, /, **titles: str) -> list[alt.Tooltip]:
+    """A tooltip's lines, by column. They are numbers if `form` says how to write them."""
+    if form is None:
+        return [alt.Tooltip(f"{name}:N", title=title) for name, title in titles.items()]
+    return [alt.Tooltip(f"{name}:Q", title=title, format=form) for name, title in titles.items()]
+
+
+def colour_scale(colours: Mapping[str, str]) -> alt.Scale:
+    return alt.Scale(domain=list(colours), range=list(colours.values()))
+
+
+def dashed_line(**at: Any) -> alt.Chart:
+    """Across the whole chart, at this `x` or `y`."""
+    place = {axis: alt.datum(value) for axis, value in at.items()}
+    line: alt.Chart = alt.Chart({"values": [{}]}).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(**place)
+    return line
+
+
+def labels_beside(rows: alt.Chart, text: str | alt.Text = "label:N") -> alt.Chart:
+    labels: alt.Chart = rows.mark_text(align="left", color=INK, fontSize=12)
+    return labels.encode(x=alt.value(WIDTH + 14), text=text)
+
+
 def arm_colour(results: Results, legend_of: Iterable[str] | None = None) -> alt.Color:
     colours = arm_colours(results)
     legend = None
@@ -88,9 +113,7 @@ def arm_colour(results: Results, legend_of: Iterable[str] | None = None) -> alt.
         named = [arm for arm in dict.fromkeys(legend_of) if colours.get(str(arm)) != GREY]
         title = "Other arms are grey" if GREY in colours.values() else None
         legend = alt.Legend(title=title, values=named, labelLimit=300, symbolOpacity=1)
-    return alt.Color(
-        "arm:N", scale=alt.Scale(domain=list(colours), range=list(colours.values())), legend=legend
-    )
+    return alt.Color("arm:N", scale=colour_scale(colours), legend=legend)
 
 
 def column_axis(names: list[str], width: float) -> alt.Axis:

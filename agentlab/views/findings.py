@@ -1,32 +1,29 @@
 """The statistics of a run as every view uses them: verdicts in words, the headline table, and statuses."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import isnan
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import pandas as pd
 
 from agentlab.core.errors import UserError, choices
 from agentlab.core.records import FAILING, Design, doubts, read_preflights
 from agentlab.core.run_folder import RunFolder
-from agentlab.core.words import counted, number
-from agentlab.stats.cautions import DesignWarning, condensed
+from agentlab.core.words import aligned, counted, number
+from agentlab.stats.cautions import condensed, quiet
 from agentlab.stats.comparison import COLUMNS, compare
 from agentlab.stats.sentences import STACK_VERDICTS, stack_sentence
 from agentlab.stats.summary import summarize
 from agentlab.stats.trials import find_metric
-from agentlab.tables.results import Results, damage_notes, load_run
+from agentlab.tables.results import Results, damage_notes, kept, load_run
 from agentlab.views.arms import arm_colours, in_order, synthetic_label
 from agentlab.views.html import Fragment, known_columns, render
 
 BESIDE = ("cost_usd", "wall_s")
 MOST_UNFOLDED = 8
-_last_summary: WeakKeyDictionary[Results, tuple[pd.DataFrame, pd.DataFrame]] = WeakKeyDictionary()
 UNKNOWN = "unknown"
 Row = Mapping[Any, Any]
 
@@ -72,21 +69,20 @@ def findings(results: Results, baseline: str | None, metric: str | None) -> Find
     )
 
 
+@kept
 def arm_summary(results: Results) -> pd.DataFrame:
-    """Kept while the trials stay the same, because several views of one page ask for it."""
-    if results not in _last_summary or not _last_summary[results][0].equals(results.trials):
-        with warnings.catch_warnings(action="ignore", category=DesignWarning):  # views print them instead
-            _last_summary[results] = results.trials.copy(), in_order(results, summarize(results.trials))
-    return _last_summary[results][1].copy()
+    with quiet():
+        return in_order(results, summarize(results.trials))
 
 
+@kept
 def arm_comparison(results: Results, baseline: str | None, metric: str | None) -> pd.DataFrame:
     metric, design = metric or primary_metric(results), design_of(results)
     find_metric(metric, list(results.trials.columns))
     if (baseline := baseline_of(results, baseline)) is None:
         return pd.DataFrame(columns=list(COLUMNS))
     primary = metric == primary_metric(results)
-    with warnings.catch_warnings(action="ignore", category=DesignWarning):
+    with quiet():
         rows = compare(results.trials, baseline, metric, margin=design.margin if design and primary else None)
         rows = in_order(results, worded_for_stacks(results, rows))
     if design and not primary:
@@ -197,10 +193,10 @@ def study_table(results: Results) -> pd.DataFrame:
         "Arm (synthetic)" if synthetic else "Arm": lambda row: str(row["arm"]),
         "Tools": lambda row: _tools(results, row["arm"]),
         "Resolved" if k == 1 else f"Resolved (pass@{k})": _resolved,
-        "Mean tokens": lambda row: _estimate(row, "total_tokens_mean", "{:,.0f}".format),
-        "Median tokens": lambda row: _estimate(row, "total_tokens_median", "{:,.0f}".format),
-        "Mean cost (USD)": lambda row: _estimate(row, "cost_usd_mean", number),
-        "Mean tool calls": lambda row: _estimate(row, "tool_calls_mean", "{:,.1f}".format),
+        "Mean tokens": lambda row: estimate_text(row, "total_tokens_mean", "{:,.0f}".format),
+        "Median tokens": lambda row: estimate_text(row, "total_tokens_median", "{:,.0f}".format),
+        "Mean cost (USD)": lambda row: estimate_text(row, "cost_usd_mean", number),
+        "Mean tool calls": lambda row: estimate_text(row, "tool_calls_mean", "{:,.1f}".format),
     }
     rows = [[cell(row) for cell in columns.values()] for row in summary.to_dict("records")]
     table = pd.DataFrame(rows, columns=list(columns))
@@ -219,10 +215,8 @@ def study_text(results: Results) -> str:
     """The table and its notes, for a terminal."""
     table = study_table(results)
     shown = known_columns(table)
-    lines = [list(shown.columns), *shown.to_numpy().tolist()]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligned = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-    return "\n".join([*aligned, "", *table.attrs["notes"]])
+    lines = aligned([list(shown.columns), *shown.to_numpy().tolist()])
+    return "\n".join([*lines, "", *table.attrs["notes"]])
 
 
 def _single_attempts(summary: pd.DataFrame, k: int) -> list[str]:
@@ -248,13 +242,17 @@ def _resolved(row: Row) -> str:
     return f"{count} of {row['tasks_at_k']} ({row['pass_at_k_low']:.0%} to {row['pass_at_k_high']:.0%})"
 
 
-def _value(value: float, show: Callable[[float], str]) -> str:
+def value_text(value: float, show: Callable[[float], str]) -> str:
     return UNKNOWN if isnan(value) else show(value)
 
 
-def _estimate(row: Row, column: str, show: Callable[[float], str]) -> str:
+def interval_text(value: float, low: float, high: float, show: Callable[[float], str]) -> str:
+    return value_text(value, show) + ("" if isnan(low) else f" ({show(low)} to {show(high)})")
+
+
+def estimate_text(row: Row, column: str, show: Callable[[float], str]) -> str:
     value, low, high = (row[f"{column}{end}"] for end in ("", "_low", "_high"))
-    return _value(value, show) + ("" if isnan(low) else f" ({show(low)} to {show(high)})")
+    return interval_text(value, low, high, show)
 
 
 def status_table(folder: str | Path) -> pd.DataFrame:

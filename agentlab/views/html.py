@@ -80,13 +80,8 @@ def clip(text: str, limit: int = LONGEST_TEXT) -> str:
 
 def known_columns(table: pd.DataFrame) -> pd.DataFrame:
     """A table of display strings, without the columns that say nothing."""
-    return table.loc[
-        :,
-        [
-            place == 0 or table.empty or (column != "unknown").any()
-            for place, (_, column) in enumerate(table.items())
-        ],
-    ]
+    known = (table != "unknown").any().tolist()
+    return table if table.empty else table.loc[:, [True, *known[1:]]]
 
 
 def _first_lines(text: str, most: int) -> str:
@@ -137,3 +132,8 @@ def _environment(redactor: Redactor) -> Environment:
 
 def escape(text: str) -> str:
     return MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+
+
+def markdown_table(table: pd.DataFrame) -> str:
+    rows = [list(map(str, table)), ["---"] * len(table.columns), *table.to_numpy().tolist()]
+    return "\n".join(f"| {' | '.join(map(escape, row))} |" for row in rows)

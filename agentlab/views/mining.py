@@ -11,7 +11,16 @@ import pandas as pd
 
 from agentlab.core.mined import DESCRIBED, MinedCommit, MinedFolder, funnel
 from agentlab.core.words import counted
-from agentlab.views.figure import INK, ROW, WIDTH, Figure, plot, styled
+from agentlab.views.figure import (
+    INK,
+    ROW,
+    WIDTH,
+    Figure,
+    colour_scale,
+    plot,
+    styled,
+    tips,
+)
 
 SHOWN_TESTS = 30
 BLOCK = '<h4>{}</h4><pre class="tex2jax_ignore mathjax_ignore" style="white-space:pre-wrap;line-height:1.4">{}</pre>'
@@ -35,9 +44,9 @@ def funnel_chart(folder: str | Path | None) -> Figure:
     table = pd.DataFrame(rows, columns=["stage", "commits", "start", "end", "fate"])
     base = plot(table).encode(
         y=alt.Y("stage:N", sort=None, title=None, scale=alt.Scale(paddingInner=0.3)),
-        tooltip=[alt.Tooltip("stage:N", title="Stage"), alt.Tooltip("commits:Q", title="Commits")],
+        tooltip=tips(stage="Stage", commits="Commits"),
     )
-    scale = alt.Scale(domain=list(COLOURS), range=list(COLOURS.values()))
+    scale = colour_scale(COLOURS)
     layers = [
         base.mark_bar().encode(
             x=alt.X("start:Q", title="Commits", axis=alt.Axis(tickCount=6, tickMinStep=1)),

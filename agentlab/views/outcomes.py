@@ -25,24 +25,29 @@ from agentlab.stats.trials import (
 from agentlab.tables.results import Results
 from agentlab.views.arms import GREY, PALETTE, arm_colours, arm_names, has_many_arms, trial_outcomes
 from agentlab.views.figure import (
+    CELL,
+    HEIGHT,
     INK,
+    INTERVAL,
     MUTED,
     WIDTH,
     Figure,
     arm_colour,
+    colour_scale,
     column_axis,
+    dashed_line,
     finish,
+    labels_beside,
     plot,
     row_height,
+    tips,
 )
 from agentlab.views.findings import arm_comparison, arm_summary, primary_metric
 
 GROUPINGS = ("difficulty", "category", "language", "repo", "statement")
 MOST_GROUPS = 12
 MOST_KS = 12
-HEIGHT = 280
 MOST_LABELLED_TASKS, MOST_LABELLED_ARMS = 60, 24
-CELL = 28
 UNGRADED = "#f1f3f5"
 MOST_SHAPES = 5000  # more make a page slow, unless they are drawn as one picture
 
@@ -65,18 +70,20 @@ def forest_plot(results: Results, baseline: str | None = None, metric: str | Non
         "scale": alt.Scale(domain=[-reach, reach], nice=True),
         "axis": alt.Axis(tickCount=7, labelExpr="(datum.value > 0 ? '+' : '') + datum.label"),
     }
+    tooltip = tips(arm="Arm") + tips("+,.3~r", diff="Difference", **INTERVAL)
+    tooltip += tips(tasks="Tasks", wins="Wins", ties="Ties", losses="Losses", label="Verdict")
     base = plot(rows[["arm", "diff", "low", "high", "tasks", "wins", "ties", "losses", "label"]]).encode(
-        y=alt.Y("arm:N", sort=None, title=None), tooltip=_difference_tooltip()
+        y=alt.Y("arm:N", sort=None, title=None), tooltip=tooltip
     )
     layers = [
-        plot(rows[["tasks"]].head(1)).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(x=alt.datum(0)),
+        dashed_line(x=0),
         base.mark_rule(strokeWidth=3, strokeCap="round").encode(
             x=alt.X("low:Q", **axis), x2="high:Q", color=arm_colour(results)
         ),
         base.mark_circle(size=150, opacity=1, stroke="white").encode(
             x=alt.X("diff:Q", **axis), color=arm_colour(results)
         ),
-        base.mark_text(align="left", color=INK, fontSize=12).encode(x=alt.value(WIDTH + 14), text="label:N"),
+        labels_beside(base),
     ]
     side = "Right" if measure.higher_is_better else "Left"
     allowing = {"repositories": " over repositories", "sequential": " that allow for every look"}
@@ -120,9 +127,7 @@ def ranking_chart(results: Results, by: str | None = None, highlight: Sequence[s
     colour = arm_colour(results)
     if highlight:
         colours = dict.fromkeys(names, GREY) | dict(zip(highlight, PALETTE, strict=False))
-        colour = alt.Color(
-            "arm:N", scale=alt.Scale(domain=list(colours), range=list(colours.values())), legend=None
-        )
+        colour = alt.Color("arm:N", scale=colour_scale(colours), legend=None)
     base = plot(points).encode(
         y=alt.Y("arm:N", scale=alt.Scale(domain=list(points["arm"])), title=None), tooltip=_tooltip("arm")
     )
@@ -131,7 +136,7 @@ def ranking_chart(results: Results, by: str | None = None, highlight: Sequence[s
             x=_rate(alt.X, "low", "Pass rate"), x2="high:Q", color=colour
         ),
         base.mark_circle(size=80, opacity=1).encode(x=_rate(alt.X, "rate", "Pass rate"), color=colour),
-        base.mark_text(align="left", color=INK, fontSize=12).encode(x=alt.value(WIDTH + 14), text="label:N"),
+        labels_beside(base),
     ]
     subtitle = "Each line is one arm's 95% interval. To tell two arms apart, compare them task by task."
     title = "Arms ranked by pass rate" + (f", within each {by}" if by else "")
@@ -143,16 +148,6 @@ def unit_of(metric: Metric) -> str:
         return "percentage points"
     unit = {"cost_usd": "USD", "wall_s": "seconds"}.get(metric.column, metric.column.replace("_", " "))
     return f"{unit} per trial"
-
-
-def _difference_tooltip() -> list[alt.Tooltip]:
-    numbers = {"diff": "Difference", "low": "Interval from", "high": "Interval to"}
-    return [
-        alt.Tooltip("arm:N", title="Arm"),
-        *(alt.Tooltip(f"{name}:Q", title=title, format="+,.3~r") for name, title in numbers.items()),
-        *(alt.Tooltip(f"{name}:Q", title=name.title()) for name in ("tasks", "wins", "ties", "losses")),
-        alt.Tooltip("label:N", title="Verdict"),
-    ]
 
 
 def pass_at_k_chart(results: Results) -> Figure:
@@ -197,7 +192,7 @@ def cost_chart(results: Results) -> Figure:
         )
     title = "Mean cost per trial (USD)" if priced else "Mean tokens per trial"
     axis: dict[str, Any] = {"title": title, "axis": alt.Axis(tickCount=6, format="$,~r" if priced else "~s")}
-    tooltip = [*_tooltip("arm"), alt.Tooltip("spent:Q", title=title, format=",.3~r")]
+    tooltip = _tooltip("arm") + tips(",.3~r", spent=title)
     base = plot(points).encode(color=arm_colour(results, points["arm"]), tooltip=tooltip)
     x, y = alt.X("spent:Q", **axis), _rate(alt.Y, "rate", "Pass rate")
     whisker = base.mark_rule(opacity=0.45, strokeWidth=2)
@@ -287,11 +282,7 @@ def _rate(channel: Any, field: str, title: str) -> Any:
 
 
 def _tooltip(*names: str) -> list[alt.Tooltip]:
-    rates = {"rate": "Passed", "low": "Interval from", "high": "Interval to"}
-    return [
-        *(alt.Tooltip(f"{name}:N", title=name.title()) for name in (*names, "tasks")),
-        *(alt.Tooltip(f"{name}:Q", title=title, format=".1%") for name, title in rates.items()),
-    ]
+    return tips(**{name: name.title() for name in (*names, "tasks")}) + tips(".1%", rate="Passed", **INTERVAL)
 
 
 def heat_map(results: Results) -> Figure:
@@ -310,19 +301,15 @@ def heat_map(results: Results) -> Figure:
             {" of ": "/", "not graded": "?", "excluded": "excl."}, regex=True
         )
     base = plot(cells).encode(
-        x=alt.X(
-            "arm:N",
-            scale=alt.Scale(domain=arms),
-            title=None,
-            axis=column_axis(arms, WIDTH),
-        ),
+        x=alt.X("arm:N", scale=alt.Scale(domain=arms), title=None, axis=column_axis(arms, WIDTH)),
         y=alt.Y("task:N", sort=alt.EncodingSortField("rank", op="min"), title=None),
-        tooltip=[
-            *(alt.Tooltip(f"{name}:N", title=name.title()) for name in ("task", "arm")),
-            alt.Tooltip("label:N", title="Attempts passed"),
-            alt.Tooltip("mean_score:N", title="Mean score"),
-            alt.Tooltip("excluded:Q", title="Excluded trials"),
-        ],
+        tooltip=tips(
+            task="Task",
+            arm="Arm",
+            label="Attempts passed",
+            mean_score="Mean score",
+            excluded="Excluded trials",
+        ),
     )
     ink = alt.ExprRef(f"!isValid(datum.rate) ? '{MUTED}' : datum.rate > 0.55 ? 'white' : '{INK}'")
     layers = [
@@ -351,10 +338,7 @@ def _whole_matrix(results: Results, cells: pd.DataFrame, arms: list[str]) -> Fig
             ),
             y=alt.Y("arm:N", scale=alt.Scale(domain=arms, paddingInner=0.12), title=None),
             color=_shade(),
-            tooltip=[
-                *(alt.Tooltip(f"{name}:N", title=name.title()) for name in ("task", "arm")),
-                alt.Tooltip("label:N", title="Attempts passed"),
-            ],
+            tooltip=tips(task="Task", arm="Arm", label="Attempts passed"),
         )
     )
     subtitle = "Arms disagree where a column changes shade. A gap has no verdict."

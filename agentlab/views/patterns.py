@@ -1,7 +1,6 @@
 """What the detectors, the match audit and a replay say about all the trials."""
 
 import inspect
-from weakref import WeakKeyDictionary
 
 import altair as alt
 import pandas as pd
@@ -12,30 +11,31 @@ from agentlab.forensics.detectors import DETECTORS
 from agentlab.forensics.replay import replay
 from agentlab.forensics.table import pattern_rates
 from agentlab.stats.trials import KEY, checked, enough
-from agentlab.tables.results import Results
+from agentlab.tables.results import Results, kept
 from agentlab.views.arms import arm_colours, arm_names, synthetic_label
-from agentlab.views.figure import Figure, finish, plot
+from agentlab.views.figure import (
+    INTERVAL,
+    Figure,
+    colour_scale,
+    finish,
+    plot,
+    tips,
+)
 from agentlab.views.html import Fragment, render, words
 from agentlab.views.spending import sample_trials
 from agentlab.views.trace import narrowed
 
 SIDE_EFFECTS = {"wrong_block": "Wrong block", "reindented": "Reindented", "broke_syntax": "Broke syntax"}
-_last_rates: WeakKeyDictionary[Results, dict[str | None, tuple[pd.DataFrame, pd.DataFrame]]] = (
-    WeakKeyDictionary()
-)
 OUTCOMES = {"failed": "#c8402f", "passed": "#27496d"}
 ESTIMATE = ("trials", "rate", "low", "high")
 
 
+@kept
 def rates_of(results: Results, findings: pd.DataFrame | None, by: str | None = None) -> pd.DataFrame:
-    """Commonest pattern first. Kept, because a chart, a table and the report each ask."""
+    """Commonest pattern first."""
     found = table.findings(results) if findings is None else findings
-    inputs = pd.concat([found[[*KEY, "pattern"]], results.trials[[*KEY, "status", "grade", "resolved"]]])
-    kept = _last_rates.setdefault(results, {})
-    if by not in kept or not kept[by][0].equals(inputs):
-        rates = pattern_rates(results, found, by) if len(found) else pd.DataFrame(columns=["pattern", "rate"])
-        kept[by] = inputs, rates if by else rates.sort_values("rate", ascending=False, kind="stable")
-    return kept[by][1]
+    rates = pattern_rates(results, found, by) if len(found) else pd.DataFrame(columns=["pattern", "rate"])
+    return rates if by else rates.sort_values("rate", ascending=False, kind="stable")
 
 
 def why_no_patterns(results: Results) -> str:
@@ -160,21 +160,16 @@ def _of_outcome(rates: pd.DataFrame, outcome: str) -> pd.DataFrame:
 
 
 def _intervals(rates: pd.DataFrame, patterns: list[str], colours: dict[str, str]) -> list[alt.Chart]:
-    titles = {"rate": "Share of trials", "low": "Interval from", "high": "Interval to"}
     base = plot(rates).encode(
         y=alt.Y("pattern:N", scale=alt.Scale(domain=patterns, paddingInner=0.4), title=None),
         yOffset=alt.YOffset("group:N", scale=alt.Scale(domain=list(colours))),
         color=alt.Color(
             "group:N",
-            scale=alt.Scale(domain=list(colours), range=list(colours.values())),
+            scale=colour_scale(colours),
             legend=alt.Legend(title=None, symbolOpacity=1, labelLimit=240),
         ),
-        tooltip=[
-            alt.Tooltip("pattern:N", title="Pattern"),
-            alt.Tooltip("group:N", title="In"),
-            *(alt.Tooltip(f"{name}:Q", title=title, format=".0%") for name, title in titles.items()),
-            alt.Tooltip("trials:Q", title="Trials"),
-        ],
+        tooltip=tips(pattern="Pattern", group="In", trials="Trials")
+        + tips(".0%", rate="Share of trials", **INTERVAL),
     )
     x = alt.X("rate:Q", title="Trials with the pattern", scale=alt.Scale(domain=[0, 1]))
     return [

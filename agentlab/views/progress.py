@@ -12,7 +12,15 @@ from agentlab.core.words import counted
 from agentlab.forensics.progress import FLAKY, Progress
 from agentlab.forensics.timeline import Event
 from agentlab.tables.results import Results
-from agentlab.views.figure import INK, MUTED, Figure, plot, subtitle_lines, titled
+from agentlab.views.figure import (
+    INK,
+    MUTED,
+    Figure,
+    plot,
+    subtitle_lines,
+    tips,
+    titled,
+)
 from agentlab.views.timeline import (
     AMBER,
     GREEN,
@@ -211,8 +219,8 @@ def _count(graded: Progress, spans: list[dict[str, Any]], x: alt.X) -> list[alt.
         values=[0, total], format="d", grid=False, labelExpr=f"datum.value ? 'all {total} pass' : 'none pass'"
     )
     y = alt.Y("passing:Q", scale=alt.Scale(domain=[0, total], nice=False), title=None, axis=axis)
-    tips = [alt.Tooltip("after:N", title="After"), alt.Tooltip("passing:Q", title="Hidden tests passing")]
-    base = plot(table).encode(x=x, x2="end:Q", y=y, tooltip=tips)
+    tooltip = tips(after="After", passing="Hidden tests passing")
+    base = plot(table).encode(x=x, x2="end:Q", y=y, tooltip=tooltip)
     layers = [
         base.mark_rect(color=GREEN, opacity=0.4, cursor="pointer").encode(y2="zero:Q"),
         base.mark_rect(color=RED, opacity=0.16, cursor="pointer").encode(y2="all:Q"),
@@ -240,7 +248,7 @@ def _tests(graded: Progress, shown: list[str], spans: list[dict[str, Any]], x: a
     y = alt.Y(
         "row:N", scale=alt.Scale(domain=list(labels.values()), paddingInner=0.15), title=None, axis=row_axis()
     )
-    tips = [alt.Tooltip(f"{name}:N", title=name.title()) for name in ("test", "after", "status")]
+    tooltip = tips(test="Test", after="After", status="Status")
     shade = alt.condition("datum.status == 'passed'", alt.value(0.6), alt.value(0.18))  # not by hue alone
     bars = plot(cells).mark_bar(cursor="pointer").encode(opacity=shade)
     fates = plot(
@@ -248,7 +256,7 @@ def _tests(graded: Progress, shown: list[str], spans: list[dict[str, Any]], x: a
             {"row": labels[name], "fate": graded.fates[name], "at": spans[-1]["end"]} for name in shown
         )
     )
-    layers = [bars.encode(x=x, x2="end:Q", y=y, color=alt.Color("colour:N", scale=None), tooltip=tips)]
+    layers = [bars.encode(x=x, x2="end:Q", y=y, color=alt.Color("colour:N", scale=None), tooltip=tooltip)]
     broke = [
         {"row": labels[name], "at": one.step - 0.5}
         for one in graded.breaks

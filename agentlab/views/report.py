@@ -21,10 +21,10 @@ from agentlab.views.arms import arm_colours, arm_names, has_many_arms, synthetic
 from agentlab.views.case import Detectors, tell, why_no_case
 from agentlab.views.choice import choose_cases, logged_outcomes, named_trials, strength
 from agentlab.views.decisions import (
-    chart_of_tradeoffs,
     exploratory_table,
     stopping_chart,
     stopping_notes,
+    tradeoff_chart,
     tradeoffs,
 )
 from agentlab.views.findings import findings, study_table, verdicts
@@ -117,7 +117,6 @@ def _frame(results: Results, title: str, root: str) -> dict[str, Any]:
 
 def _statistics(results: Results, baseline: str | None, metric: str | None) -> dict[str, Any]:
     found, entries = findings(results, baseline, metric), results.manifest.arms if results.manifest else {}
-    weighed = tradeoffs(results, baseline)
     return {
         "answer": answer(results, found),
         "baseline": found.baseline,
@@ -131,8 +130,8 @@ def _statistics(results: Results, baseline: str | None, metric: str | None) -> d
         "forest": forest_plot(results, baseline, metric),
         "stopping": stopping_chart(results),
         "stopping_notes": stopping_notes(results),
-        "tradeoff": chart_of_tradeoffs(results, weighed),
-        "tradeoffs": weighed["sentence"].tolist(),
+        "tradeoff": tradeoff_chart(results, baseline),
+        "tradeoffs": tradeoffs(results, baseline, None)["sentence"].tolist(),
         "exploratory": exploratory_table(results, baseline, metric),
         "heat_map": heat_map(results),
         "tokens": token_chart(results),

@@ -8,7 +8,15 @@ import pandas as pd
 
 from agentlab.core.errors import UserError, choices
 from agentlab.views.arms import PALETTE
-from agentlab.views.figure import INK, ROW, WIDTH, Figure, plot, styled
+from agentlab.views.figure import (
+    INK,
+    ROW,
+    Figure,
+    colour_scale,
+    labels_beside,
+    plot,
+    styled,
+)
 
 MEASURES = {  # title, unit, format
     "startup_s": ("Time to the first model request", "Seconds", ",.2f"),
@@ -44,7 +52,7 @@ def runtime_chart(measured: pd.DataFrame, measure: str = "startup_s") -> Figure:
     if points.empty:
         return Figure(None, f"{title}: unknown for every arm.")
     arms = list(measured["arm"].unique())
-    colours = alt.Scale(domain=arms, range=[colour for _, colour in zip(arms, cycle(PALETTE))])
+    colours = colour_scale(dict(zip(arms, cycle(PALETTE))))
     x, y = alt.X("value:Q", title=unit, axis=alt.Axis(tickCount=7)), alt.Y("arm:N", sort=arms, title=None)
     value = alt.Tooltip("value:Q", title=unit, format=form)
     medians = plot(points.groupby("arm", sort=False)[["value"]].median().reset_index()).encode(y=y)
@@ -52,9 +60,7 @@ def runtime_chart(measured: pd.DataFrame, measure: str = "startup_s") -> Figure:
         medians.mark_bar(height=18).encode(
             x=x, color=alt.Color("arm:N", scale=colours, legend=None), tooltip=["arm:N", value]
         ),
-        medians.mark_text(align="left", color=INK, fontSize=12).encode(
-            x=alt.value(WIDTH + 14), text=alt.Text("value:Q", format=form)
-        ),
+        labels_beside(medians, alt.Text("value:Q", format=form)),
     ]
     if measure == "install_mb":
         lines = ["All that the sandbox mounts for the agent. A wrapper's includes its CLI and Node."]

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import altair as alt
 import pandas as pd
@@ -14,14 +13,25 @@ from agentlab.stats.attribution import SOURCES, attributable, token_attribution
 from agentlab.stats.planning import plan
 from agentlab.stats.trials import KEY, METRICS, checked, of_covered_arms, representative_by_arm
 from agentlab.stats.variance import variance_shares
-from agentlab.tables.results import Results
+from agentlab.tables.results import Results, kept
 from agentlab.views.arms import arm_names, trial_outcomes
-from agentlab.views.figure import INK, ROW, WIDTH, Figure, arm_colour, finish, plot, row_height
+from agentlab.views.figure import (
+    INK,
+    ROW,
+    WIDTH,
+    Figure,
+    arm_colour,
+    colour_scale,
+    finish,
+    labels_beside,
+    plot,
+    row_height,
+    tips,
+)
 from agentlab.views.findings import arm_summary
 
 MOST_TRAJECTORIES = 300
 SPLIT_METRICS = ("resolved", "total_tokens", "cost_usd", "wall_s")
-_last_read: WeakKeyDictionary[Results, tuple[pd.DataFrame, pd.DataFrame]] = WeakKeyDictionary()
 # Paul Tol's light palette: pale, so that no part is taken for an arm and dark labels stay legible.
 PARTS = (
     "#77aadd",
@@ -70,9 +80,10 @@ def attributed_trials(results: Results) -> pd.DataFrame:
     return of_covered_arms(attributable(results), checked(results.trials))
 
 
+@kept
 def attribution_by_arm(results: Results) -> pd.DataFrame:
     """Mean context tokens by arm and source, in a sample of the trials."""
-    found = _attributed(results, sample_trials(attributed_trials(results)))
+    found = token_attribution(results, sample_trials(attributed_trials(results)))
     if found.empty:
         return pd.DataFrame(columns=["arm", "source", "tokens", "share", "trials"])
     by_trial = found.groupby(["arm", "task", "attempt", "source"])["tokens"].sum().unstack(fill_value=0)
@@ -84,18 +95,13 @@ def attribution_by_arm(results: Results) -> pd.DataFrame:
     )
 
 
-def _attributed(results: Results, trials: pd.DataFrame) -> pd.DataFrame:
-    """Kept, because the chart and the summary would each read the same logs."""
-    if results not in _last_read or not _last_read[results][0].equals(trials[KEY]):
-        _last_read[results] = trials[KEY], token_attribution(results, trials)
-    return _last_read[results][1]
-
-
+@kept
 def variance_by_metric(results: Results) -> pd.DataFrame:
     tables = [variance_shares(results.trials, metric).assign(metric=metric) for metric in SPLIT_METRICS]
     return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 
 
+@kept
 def next_designs(results: Results, effect: float) -> pd.DataFrame:
     """With these trials as the pilot. A pass rate with no room to rise so far is planned for a drop."""
     trials = trial_outcomes(results)
@@ -209,15 +215,11 @@ def _bars(
     parts = parts.assign(start=parts["end"] - parts["value"], middle=parts["end"] - parts["value"] / 2)
     base = plot(parts.assign(wide=parts["value"] / parts["end"].max() * WIDTH > 30)).encode(
         y=alt.Y("row:N", scale=alt.Scale(domain=rows, paddingInner=0.25), title=None),
-        tooltip=[
-            alt.Tooltip("part:N", title="Part"),
-            alt.Tooltip("value:Q", title=title, format=",.3~r"),
-            alt.Tooltip("share:Q", title="Share", format=".1%"),
-        ],
+        tooltip=tips(part="Part") + tips(",.3~r", value=title) + tips(".1%", share="Share"),
     )
     colour = alt.Color(
         "part:N",
-        scale=alt.Scale(domain=shown, range=[colours[part] for part in shown]),
+        scale=colour_scale({part: colours[part] for part in shown}),
         legend=alt.Legend(orient="bottom", title=None, columns=4, labelLimit=220, symbolType="square"),
     )
     scale = alt.Scale(domain=[0, 1]) if form.endswith("%") else alt.Scale()
@@ -249,9 +251,7 @@ def token_chart(results: Results) -> Figure:
     sampled = f" (one of {MOST_DOTS:,} drawn at random)" * (len(trials) > MOST_DOTS)
     trials = trials.sample(MOST_DOTS, random_state=0) if sampled else trials
     dots = plot(trials[["arm", "task", "attempt", "tokens"]]).mark_circle(size=55, opacity=0.6, yOffset=-8)
-    mean = plot(means).encode(
-        y=y, tooltip=[alt.Tooltip("arm:N", title="Arm"), *(alt.Tooltip(f"{t}:N") for t in MEANS.values())]
-    )
+    mean = plot(means).encode(y=y, tooltip=tips(arm="Arm", **{title: title for title in MEANS.values()}))
     interval = mean.mark_rule(strokeWidth=3, strokeCap="round", yOffset=6).encode(
         x=alt.X("total_tokens_mean_low:Q", **axis), x2="total_tokens_mean_high:Q", color=arm_colour(results)
     )
@@ -260,10 +260,7 @@ def token_chart(results: Results) -> Figure:
             x=alt.X("tokens:Q", **axis),
             y=y,
             color=arm_colour(results),
-            tooltip=[
-                *(alt.Tooltip(f"{name}:N", title=name.title()) for name in ("arm", "task", "attempt")),
-                alt.Tooltip("tokens:Q", title="Tokens", format=","),
-            ],
+            tooltip=tips(arm="Arm", task="Task", attempt="Attempt") + tips(",", tokens="Tokens"),
         ),
         *([interval] if means["total_tokens_mean_low"].notna().any() else []),
         mean.mark_point(shape="diamond", filled=True, size=110, opacity=1, color=INK, yOffset=6).encode(
@@ -292,13 +289,13 @@ def planning_chart(results: Results, effect: float = 0.1) -> Figure:
     ]
     base = plot(designs[["design", "tasks", "label"]]).encode(
         y=alt.Y("design:N", sort=None, title=None, scale=alt.Scale(paddingInner=0.3)),
-        tooltip=[alt.Tooltip("design:N", title="Each task"), alt.Tooltip("label:N", title="Needs")],
+        tooltip=tips(design="Each task", label="Needs"),
     )
     layers = [
         base.mark_bar(color="#4a7ab0").encode(
             x=alt.X("tasks:Q", title="Tasks needed", axis=alt.Axis(tickCount=6))
         ),
-        base.mark_text(align="left", color=INK, fontSize=12).encode(x=alt.value(WIDTH + 14), text="label:N"),
+        labels_beside(base),
     ]
     change = f"{'gain' if first['effect'] > 0 else 'drop'} of {abs(first['effect']) * 100:g} points"
     pilot = counted(trial_outcomes(results).dropna(subset="passed")["task"].nunique(), "graded task")

@@ -16,7 +16,7 @@ from agentlab.tables.results import Results
 from agentlab.views.agents import agent_section
 from agentlab.views.arms import synthetic_label
 from agentlab.views.findings import Findings, findings, study_table
-from agentlab.views.html import escape
+from agentlab.views.html import escape, markdown_table
 from agentlab.views.spending import attribution_by_arm, variance_by_metric
 
 PACKAGES = ("agentlab", "pandas", "numpy", "scipy", "statsmodels", "altair")
@@ -81,11 +81,10 @@ def _rows(table: pd.DataFrame) -> list[dict[Any, Any]]:
 
 def _markdown(results: Results, found: Findings) -> str:
     table = study_table(results)
-    rows = [list(table.columns), ["---"] * len(table.columns), *table.to_numpy().tolist()]
     notes = [note for note in table.attrs["notes"] if note not in found.cautions]
     blocks = [
         f"# {escape(results.name)}",
-        "\n".join(f"| {' | '.join(map(escape, row))} |" for row in rows),
+        markdown_table(table),
         *map(escape, notes),
         f"## Verdicts\n\n{_bullets(found.sentences)}",
     ]

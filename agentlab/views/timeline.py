@@ -10,7 +10,15 @@ import pandas as pd
 from agentlab.core.secrets import Redactor
 from agentlab.forensics.timeline import Event
 from agentlab.tables.results import Results
-from agentlab.views.figure import MUTED, RULE, Figure, plot, subtitle_lines, titled
+from agentlab.views.figure import (
+    MUTED,
+    RULE,
+    Figure,
+    plot,
+    subtitle_lines,
+    tips,
+    titled,
+)
 from agentlab.views.trace import CHECKS, LABELS, Findings, Trace, chain_of
 
 WIDTH, ROW = 600, 22  # so that it fits a notebook in a window of 1280 pixels
@@ -76,7 +84,6 @@ def event_marks(table: pd.DataFrame, rows: list[str], x: alt.X, step: str = "ste
     looks = {LABELS[kind]: look for kind, look in MARKS.items() if (table["kind"] == LABELS[kind]).any()}
     colours, shapes, _ = zip(*looks.values(), strict=True)
     legend = alt.Legend(title=None, orient="top", columns=5, symbolSize=110, symbolOpacity=1, offset=22)
-    tips = {step: "Step", "kind": "Kind", "call": "Call"}
     marks: alt.Chart = (
         plot(table)
         .mark_point(filled=True, opacity=1, stroke="white", strokeWidth=0.6, cursor="pointer")
@@ -86,7 +93,7 @@ def event_marks(table: pd.DataFrame, rows: list[str], x: alt.X, step: str = "ste
             fill=alt.Fill("kind:N", scale=alt.Scale(domain=list(looks), range=colours), legend=legend),
             shape=alt.Shape("kind:N", scale=alt.Scale(domain=list(looks), range=shapes), title=None),
             size=alt.Size("size:Q", scale=None),
-            tooltip=[alt.Tooltip(f"{name}:N", title=title) for name, title in tips.items()],
+            tooltip=tips(**{step: "Step"}, kind="Kind", call="Call"),
         )
     )
     return marks
@@ -152,7 +159,7 @@ def _tokens(spent: list[int], most: int, x: alt.X) -> alt.LayerChart:
     base = plot(pd.DataFrame({"step": steps, "at": steps, "tokens": spent})).encode(
         x=x,
         y=alt.Y("tokens:Q", title="tokens so far", scale=alt.Scale(domain=[0, most]), axis=axis),
-        tooltip=[alt.Tooltip("step:Q", title="Step"), alt.Tooltip("tokens:Q", title="Tokens", format=",")],
+        tooltip=tips(",", step="Step", tokens="Tokens"),
     )
     area = base.mark_area(color=RULE, opacity=0.8, line={"color": MUTED, "strokeWidth": 1.5})
     dots = base.mark_circle(color=MUTED, size=14, opacity=1, cursor="pointer")

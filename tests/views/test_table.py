@@ -45,3 +45,11 @@ def test_summary_files(tmp_path):
         "legacy": [],
         "patch": ["task-3"],
     }
+
+
+def test_what_views_keep_follows_a_change_to_the_trials(tmp_path):
+    results = write_run(tmp_path, {"legacy": "FFFFFFFF", "exact": "PPPPPPPP"})
+    assert "is better" in repr(views.verdicts(results))
+    results.trials["resolved"] = ~results.trials["resolved"]
+    assert "is worse" in repr(views.verdicts(results))
+    assert views.study_table(results)["Resolved"].str[:6].tolist() == ["8 of 8", "0 of 8"]

@@ -6,7 +6,15 @@ import pandas as pd
 from agentlab.core.words import counted
 from agentlab.tables.results import Results
 from agentlab.views.arms import arm_names
-from agentlab.views.figure import Figure, column_axis, plot, subtitle_lines, titled
+from agentlab.views.figure import (
+    Figure,
+    colour_scale,
+    column_axis,
+    plot,
+    subtitle_lines,
+    tips,
+    titled,
+)
 
 WIDTH, CELL, ARM_ROW = 720, 22, 15
 WHOLE_WIDTH = 790  # with the names of the arms, so that it fits a notebook in a window of 1280 pixels
@@ -39,14 +47,13 @@ def trial_map(results: Results, trials: pd.DataFrame) -> Figure:
         base = _arm_rows(arms, len(tasks), attempts)
         cells["at"] = pd.factorize(cells["task"])[0]
         lines.append("Pinch, or scroll with Ctrl, to zoom in, and drag to move.")
-    names = ("task", "arm", "attempt", "outcome")
-    base = base.encode(tooltip=[alt.Tooltip(f"{name}:N", title=name.title()) for name in names])
+    base = base.encode(tooltip=tips(task="Task", arm="Arm", attempt="Attempt", outcome="Outcome"))
     marks = base.mark_rect(
         cursor="pointer", clip=not labelled, opacity=alt.ExprRef("!matches || matches[datum.row] ? 1 : 0.3")
     ).encode(
         fill=alt.Fill(
             "outcome:N",
-            scale=alt.Scale(domain=list(colours), range=list(colours.values())),
+            scale=colour_scale(colours),
             title=None,
             legend=alt.Legend(orient="right" if labelled else "top", symbolOpacity=1),
         )
