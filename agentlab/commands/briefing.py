@@ -19,7 +19,7 @@ from agentlab.runner.arm import PreparedArm
 from agentlab.runner.design import GRADED_METRICS
 from agentlab.runner.executor import vet
 from agentlab.runner.manifest import at_run_prices, extended_manifest
-from agentlab.runner.plan import Plan, Trial, is_finished, make_plan
+from agentlab.runner.plan import Plan, Trial, make_plan
 from agentlab.stats.planning import MOST_ATTEMPTS, POWER, outlook, smallest_design
 from agentlab.stats.power import MOST_TASKS, Population, tasks_needed
 
@@ -263,7 +263,7 @@ def _costs_so_far(run: RunFolder) -> dict[str, list[float]]:
         return {}
     arms, trials, costs = run.manifest().arms, list(run.trials()), defaultdict(list)
     random.Random(0).shuffle(trials)  # they are listed arm by arm
-    for trial in islice(filter(is_finished, trials), SAMPLE):
+    for trial in islice((trial for trial in trials if trial.is_scored()), SAMPLE):
         with suppress(OSError, ValueError):  # a summary is not worth stopping a run for
             metrics = json.loads((trial / METRICS).read_bytes())
             if (cost := metrics.get("billed_usd", metrics.get("cost_usd"))) is not None:

@@ -15,8 +15,9 @@ from typer import Argument, Option
 import agentlab as lab
 from agentlab.commands.edit import edit, mcp
 from agentlab.commands.publish import publish
-from agentlab.config.parameters import HELP, OF_FORK, OF_MINE, OF_RUN, takes
+from agentlab.config.parameters import HELP, OF_FORK, OF_MATRIX, OF_MINE, OF_RUN, takes
 from agentlab.core.errors import InfraError, UserError, explaining_full_disk
+from agentlab.core.words import aligned
 
 Experiment = Annotated[
     str | None, Argument(help="A name in data/experiments, or a file.", show_default=False)
@@ -24,21 +25,9 @@ Experiment = Annotated[
 Source = Annotated[
     Path, Argument(help="A run folder, an agent's log, a table of results, or a folder of them.")
 ]
+Run = Annotated[Path | None, Argument(help="The run folder. Default: that of `study`.", show_default=False)]
 Verdicts = Annotated[Path | None, Option(help="A table that says which of the logs' trials passed.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Check the input, show the plan and stop.")]
-OF_MATRIX = (
-    "arms",
-    "tasks",
-    "attempts",
-    "model",
-    "agent_version",
-    "profile",
-    "timeout_s",
-    "max_cost",
-    "sandbox",
-    "jobs",
-    "pilot",
-)
 
 
 def _flag(name: str, kind: type | None = None) -> object:
@@ -75,9 +64,7 @@ def study(experiment: Experiment = None, dry_run: DryRun = False, **parameters: 
 
 @takes(["sandbox", "jobs"], _flag)
 def evaluate(
-    run: Annotated[
-        Path | None, Argument(help="The run folder. Default: that of `study`.", show_default=False)
-    ] = None,
+    run: Run = None,
     regrade: Annotated[
         bool, Option("--regrade", help="Grade all again, by the present hidden tests.")
     ] = False,
@@ -93,9 +80,7 @@ def _text(about: str, metavar: str) -> Any:
 
 @takes(OF_FORK, _flag)
 def fork(
-    run: Annotated[
-        Path | None, Argument(help="The run folder. Default: that of `study`.", show_default=False)
-    ] = None,
+    run: Run = None,
     arm: Annotated[str | None, _text("The arm whose trials are forked.", "ARM")] = None,
     task: Annotated[str | None, _text("The trial's task. With --at: only these tasks.", "TASK")] = None,
     attempt: Annotated[int | None, _text("Its attempt. Default: 1, or with --at all.", "N")] = None,
@@ -194,12 +179,11 @@ def report(
     cases: Annotated[int, Option(min=0, help="The most case studies to write.")] = 6,
 ) -> None:
     """Print the table by arm and the verdicts, and write the report."""
-    from agentlab.tables.load import load
     from agentlab.views import write_report
     from agentlab.views.findings import findings, study_text
     from agentlab.views.summary import output_folder
 
-    results = load(path, verdicts=verdicts)
+    results = lab.load(path, verdicts=verdicts)
     _warn(results.warnings)
     found, table = findings(results, baseline, metric), study_text(results)
     cautions = [note for note in found.cautions if note not in results.warnings and note not in table]
@@ -227,13 +211,11 @@ def export(
     verdicts: Verdicts = None,
 ) -> None:
     """Write trajectories, tables or predictions for other tools."""
-    from agentlab.tables.export import export as write
-    from agentlab.tables.load import load
 
-    results = load(path, verdicts=verdicts)
+    results = lab.load(path, verdicts=verdicts)
     _warn(results.warnings)
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        written = write(results, out, format)
+        written = lab.export(results, out, format)
     _warn(str(warning.message) for warning in caught)
     print(f"Exported to {written}")
 
@@ -292,16 +274,14 @@ def listing(
     project, blocks = Project.find(), []
     for name in [topic.removesuffix("s") + "s"] if topic else catalog.TOPICS:
         found = catalog.listing(name, project)
-        lines = aligned([[column.upper() for column in found.columns], *found.rows])
+        lines = _table([[column.upper() for column in found.columns], *found.rows])
         lines += (one_line(f"{entry} is broken: {why}") for entry, why in found.broken.items())
         blocks.append("\n".join(lines))
     print(*blocks, sep="\n\n")
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    return aligned([[one_line(cell) for cell in row] for row in rows])
 
 
 def one_line(text: str) -> str:
@@ -315,7 +295,7 @@ def doctor(experiment: Experiment = None) -> None:
     from agentlab.core.project import Project
 
     checks = examine(Project.find())
-    lines = zip(checks, aligned([(check.state, check.name, check.detail) for check in checks]), strict=True)
+    lines = zip(checks, _table([(check.state, check.name, check.detail) for check in checks]), strict=True)
     for topic, group in groupby(lines, lambda pair: pair[0].topic):
         print(topic.capitalize(), *(f"  {line}" for _, line in group), sep="\n")
     print(f"\n{LOGINS}\n")

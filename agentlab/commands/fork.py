@@ -88,7 +88,7 @@ def fork(
 
 def _scored(run: RunFolder, arm: str, place: Place) -> Place:
     trial = run.trial(arm, *place[:2])
-    if (status := trial.status()) is None or status.status not in SCORED:
+    if not trial.is_scored():
         raise UserError(f"{run.path} has no scored trial {trial}. See `lab.load(run).trials`.")
     return place
 

@@ -124,10 +124,8 @@ def check_tasks(experiment: Experiment, max_images: int | None, *, again: bool =
     require_gradable(tasks)
     kind = choose_sandbox(settings.sandbox, tasks)
     resources = resources_from(settings.resources.model_dump(), kind)
-    with grading_pool(opener(kind, resources), settings.jobs or jobs_that_fit(kind, resources)) as (
-        pool,
-        open_sandbox,
-    ):
+    jobs = settings.jobs or jobs_that_fit(kind, resources)
+    with grading_pool(opener(kind, resources), jobs) as (pool, open_sandbox):
 
         def check(task: Task) -> TaskCheck:
             if not again and (proved := _proved_by_mining(task)):

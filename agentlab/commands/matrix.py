@@ -21,7 +21,7 @@ from agentlab.core.progress import say
 from agentlab.core.run_folder import RunFolder
 from agentlab.runner.executor import carry_out, vet
 from agentlab.runner.manifest import at_run_prices, price_day
-from agentlab.runner.plan import Plan, is_finished, make_plan
+from agentlab.runner.plan import Plan, make_plan
 
 MOST_JOBS = 256  # GitHub's limit for one matrix
 
@@ -112,7 +112,7 @@ def shortfalls(matrix: Matrix, folder: Path) -> list[tuple[Job, int]]:
 
     def lacks(job: Job, task: str) -> bool:
         trial = run.trial(job.arm, task, job.wave)
-        verdict = trial.verdict() if is_finished(trial) else None
+        verdict = trial.verdict() if trial.is_scored() else None
         return verdict is None or verdict.grade != "graded"
 
     jobs = sorted(matrix.jobs, key=lambda job: job.id)

@@ -23,9 +23,8 @@ from agentlab.core.progress import say
 from agentlab.core.project import Project, starter
 from agentlab.core.secrets import Redactor
 from agentlab.sandbox import janitor
-from agentlab.views.site import add_notebooks
+from agentlab.views.site import STAGES, add_notebooks
 
-STAGES = ("fetch", "run_arm", "evaluate", "analyze", "case_study")
 STOP_GRACE_S = 8
 DERIVED = {"fetch": OF_FETCH, "run_arm": OF_RUN}
 DERIVED_BELOW = "# None leaves the experiment's own value. `make format` writes the lines below."
@@ -70,9 +69,7 @@ def _execute(source: Path, executed: Path, parameters: Mapping[str, Any]) -> Non
 
 def _keep_redacted(draft: Path, executed: Path) -> None:
     """People share these, the failed ones above all."""
-    with contextlib.suppress(
-        FileNotFoundError, ValueError
-    ):  # the kernel was killed before or while it was written
+    with contextlib.suppress(FileNotFoundError, ValueError):  # the kernel was killed before it was whole
         clean = Redactor.here().data(json.loads(draft.read_bytes()))
         write_atomically(executed, json.dumps(clean, indent=1, ensure_ascii=False))
 

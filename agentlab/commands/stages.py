@@ -1,6 +1,5 @@
 """The stages that the notebooks and the command line call."""
 
-import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -138,7 +137,7 @@ def _is_folder_of_tasks(name: str) -> bool:
 
 def _judge(folder: RunFolder) -> dict[str, Look]:
     """A run that may stop early is judged by the very verdicts that its report will show."""
-    from agentlab.stats.cautions import DesignWarning
+    from agentlab.stats.cautions import quiet
     from agentlab.stats.sentences import interval_text
     from agentlab.stats.stopping import look
     from agentlab.tables.results import load_run
@@ -147,6 +146,6 @@ def _judge(folder: RunFolder) -> dict[str, Look]:
     assert manifest.design is not None
     if trials["arm"].nunique() < 2 or manifest.baseline not in set(trials["arm"]):
         return {}
-    with warnings.catch_warnings(action="ignore", category=DesignWarning):
+    with quiet():
         rows = look(trials, str(manifest.baseline), manifest.design.metric, manifest.design.margin)
     return {row["arm"]: Look(interval_text(row), row["stop"]) for row in rows.to_dict("records")}

@@ -12,12 +12,21 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
-from annotated_types import Gt, Lt, MinLen
+
+class Bounds:
+    """What pydantic's `Field` says of a value, without importing it."""
+
+    def __init__(self, **bounds: float) -> None:
+        self._bounds = bounds
+
+    def __get_pydantic_core_schema__(self, source: type, schema_of: Callable[[type], Any]) -> Any:
+        return schema_of(source) | self._bounds
+
 
 Returned = TypeVar("Returned")
-Count = Annotated[int, Gt(0)]
-Positive = Annotated[float, Gt(0), Lt(math.inf)]
-NameList = Annotated[list[str], MinLen(1)]
+Count = Annotated[int, Bounds(gt=0)]
+Positive = Annotated[float, Bounds(gt=0, lt=math.inf)]
+NameList = Annotated[list[str], Bounds(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class RunKeys:
     seed: Annotated[int, _count("Sets the trials' order and the rehearsal's slips.")] = 0
     metric: Annotated[str, Help("The primary metric. Default: resolved.")] = "resolved"
     margin: Annotated[
-        Annotated[float, Gt(0), Lt(1)] | None,
+        Annotated[float, Bounds(gt=0, lt=1)] | None,
         Help("A difference too small to matter: 0.05 is 5 points.", "X", float),
     ] = None
     stop_early: Annotated[
@@ -67,7 +76,7 @@ class RunKeys:
 class LimitKeys:
     """Under [limits]."""
 
-    max_cost: Annotated[float, Gt(0), Help("Dollars in all, or inf. Default: 5.", "USD", float)] = 5.0
+    max_cost: Annotated[float, Bounds(gt=0), Help("Dollars in all, or inf. Default: 5.", "USD", float)] = 5.0
     timeout_s: Annotated[
         Positive | None, Help("Seconds for one trial. Default: the task's own.", "SECONDS", float)
     ] = None
@@ -107,6 +116,8 @@ HELP = _declared(RunKeys, LimitKeys, RepositoryKeys, MiningKeys)
 OF_RUN = list(_declared(RunKeys, LimitKeys, RepositoryKeys))
 OF_FETCH = ["arms", "tasks", "agent", "sandbox", "jobs", *_declared(RepositoryKeys)]
 OF_FORK = ["max_cost", "jobs", "pilot"]
+OF_MATRIX = ["arms", "tasks", "attempts", "model", "agent_version", "profile", "timeout_s", "max_cost"]
+OF_MATRIX += ["sandbox", "jobs", "pilot"]
 OF_MINE = [*_declared(RepositoryKeys, MiningKeys), "max_cost", "sandbox", "jobs"]
 
 

@@ -67,6 +67,14 @@ class TrialFolder:
     def status(self) -> TrialStatus | None:
         return read_record(self / STATUS, TrialStatus)
 
+    def is_scored(self) -> bool:
+        """Whether it is done: any other trial is run again by the next call."""
+        return (record := self.status()) is not None and record.status in SCORED
+
+    def has_ended(self) -> bool:
+        """A fault of the machine or the provider is an end too."""
+        return (record := self.status()) is not None and record.status != "interrupted"
+
     def verdict(self) -> Verdict | None:
         return read_record(self / VERDICT, Verdict)
 
@@ -99,7 +107,7 @@ class TrialFolder:
     def adopt(self, complete: Path) -> None:
         """Move a try that ran elsewhere into place: as the trial, unless a scored one is there."""
         spare = self._try_path(len(self.earlier_tries()) + 1)
-        if (status := self.status()) and status.status in SCORED:
+        if self.is_scored():
             complete.rename(spare)
             return
         if self.path.exists():
@@ -193,8 +201,7 @@ class RunFolder:
         return [trial for trial in self.trials() if trial.task not in dropped]
 
     def is_unfinished(self) -> bool:
-        records = ((trial.arm, trial.status()) for trial in self.counted_trials())
-        ended = Counter(arm for arm, record in records if record and record.status != "interrupted")
+        ended = Counter(trial.arm for trial in self.counted_trials() if trial.has_ended())
         return is_unfinished(self.manifest(), ended)
 
     def dropped_notes(self) -> list[str]:

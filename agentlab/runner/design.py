@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from agentlab.core.hashing import digest
 from agentlab.core.records import Design, Manifest, PlanEntry
 from agentlab.core.run_folder import VERDICT, RunFolder
-from agentlab.runner.plan import Plan, has_ended, is_finished
+from agentlab.runner.plan import Plan, in_seeded_order
 
 GRADED_METRICS = ("resolved", "score", "pass@")
 
@@ -40,7 +39,7 @@ def _tasks_ended(plan: Plan, arm: str, order: list[str]) -> int:
     asked, attempts = {task.id for task in plan.tasks}, range(1, plan.experiment.settings.attempts + 1)
     for count, task in enumerate(order):
         trials = (plan.folder.trial(name, task, n) for name in (arm, str(plan.baseline)) for n in attempts)
-        if task in asked and not all(map(has_ended, trials)):
+        if task in asked and not all(trial.has_ended() for trial in trials):
             return count
     return len(order)
 
@@ -61,10 +60,7 @@ def joint_design(runs: Iterable[RunFolder], target: RunFolder, seed: int) -> Des
             joint.judged |= {arm: count for arm, count in design.judged.items() if holders[arm] == 1}
             joint.stopped |= {arm: why for arm, why in design.stopped.items() if holders[arm] == 1}
     joint.plans[-1].sequential = any(design.plans[-1].sequential for design in designs)
-    tasks = sorted(
-        {task for manifest in manifests for task in manifest.tasks},
-        key=lambda task: digest("order", seed, task),
-    )
+    tasks = in_seeded_order({task for manifest in manifests for task in manifest.tasks}, seed)
     seen = target.exists() and could_be_seen(target, joint.metric)
     _grow(joint, tasks, max(manifest.attempts for manifest in manifests), None, seen=seen)
     return joint
@@ -75,7 +71,7 @@ def could_be_seen(run: RunFolder, metric: str) -> bool:
     needs_grade = any(name in metric for name in GRADED_METRICS)
     arms: set[str] = set()
     for trial in run.trials():
-        if trial.arm not in arms and ((trial / VERDICT).exists() if needs_grade else is_finished(trial)):
+        if trial.arm not in arms and ((trial / VERDICT).exists() if needs_grade else trial.is_scored()):
             arms.add(trial.arm)
     return len(arms) > 1
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from agentlab.core.progress import say
-from agentlab.core.records import SCORED, Design, StopReason
+from agentlab.core.records import Design, StopReason
 from agentlab.core.run_folder import RunFolder
 from agentlab.runner.grading import grade_trial
 from agentlab.runner.plan import Plan, Trial
@@ -92,9 +92,9 @@ class EarlyStopping:
     def _has_result(self, trial: Trial) -> bool:
         """Grades it if need be. A fault of the machine or the provider is a result too: the task goes unpaired."""
         folder = trial.folder(self._plan.folder)
-        if (record := folder.status()) is None or record.status == "interrupted":
+        if not folder.has_ended():
             return False
-        if record.status in SCORED and not graded_in_trial(trial.task) and folder.verdict() is None:
+        if folder.is_scored() and not graded_in_trial(trial.task) and folder.verdict() is None:
             grade_trial(folder, trial.task, self._open_sandbox)
         return True
 

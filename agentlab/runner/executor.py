@@ -24,7 +24,7 @@ from agentlab.runner.manifest import (
     refuse_other_requests,
     register,
 )
-from agentlab.runner.plan import Plan, Trial, is_finished
+from agentlab.runner.plan import Plan, Trial
 from agentlab.runner.preflight import account
 from agentlab.runner.run import Run
 from agentlab.runner.trial import run_trial
@@ -177,7 +177,7 @@ class Executor:
         folder.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(folder.path.with_name(f".{trial.attempt}.lock"), blocking=False):
-                stop = None if is_finished(folder) else self._run_trial(trial)
+                stop = None if folder.is_scored() else self._run_trial(trial)
         except Timeout:
             stop = None
         event, note = "left to another process", ""

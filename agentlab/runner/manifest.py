@@ -21,7 +21,7 @@ from agentlab.core.records import SCORED, ArmEntry, Forks, Manifest, Preflight, 
 from agentlab.core.run_folder import MANIFEST, RunFolder
 from agentlab.runner.arm import AGENT_CODE, shared_hash
 from agentlab.runner.design import design_of
-from agentlab.runner.plan import Plan, is_finished
+from agentlab.runner.plan import Plan
 from agentlab.runner.selection import mining_changes
 from agentlab.sandbox.protocol import Resources
 from agentlab.tasks.protocol import Task
@@ -124,7 +124,7 @@ def note_dropped(plan: Plan) -> None:
 def judged_by_first_request(run: RunFolder) -> set[str]:
     """The arms with scored trials whose parts were not recorded. Their stored first request stands in."""
     arms = unrecorded(run.manifest()) if run.exists() else set()
-    return {trial.arm for trial in run.trials() if trial.arm in arms and is_finished(trial)} if arms else arms
+    return {trial.arm for trial in run.trials() if trial.arm in arms and trial.is_scored()} if arms else arms
 
 
 def first_request_changes(run: RunFolder, requests: Mapping[str, Preflight]) -> Iterator[str]:
@@ -336,7 +336,7 @@ def withheld_instructions(run: RunFolder) -> Iterator[str]:
     """Those arms were not given a repository's instructions and skills, unless they ran a command."""
     manifest = run.manifest()
     arms = {name for name in unrecorded(manifest) if manifest.arms[name].agent in AGENT_CODE}
-    scored = (t for t in run.trials() if t.arm in arms and (s := t.status()) and s.status in SCORED)
+    scored = (t for t in run.trials() if t.arm in arms and t.is_scored())
     for task in sorted({trial.task for trial in scored}):
         if found := next(filter(_guides, files_under(run.task_copy(task) / "repo")), None):
             yield f"task {task}: agents now load its {found}, and its trials ran without"

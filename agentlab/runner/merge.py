@@ -23,7 +23,6 @@ from agentlab.runner.manifest import (
     unrecorded,
     withheld_instructions,
 )
-from agentlab.runner.plan import is_finished
 
 CRUMB = 1e-7  # dollars that may be only rounding
 
@@ -140,7 +139,7 @@ def _spending(run: RunFolder) -> dict[str, float]:
 
 
 def _refuse_conflicts(tries: dict[Key, Tries]) -> None:
-    scored = ([str(trial.path) for trial in found.values() if is_finished(trial)] for found in tries.values())
+    scored = ([str(trial.path) for trial in found.values() if trial.is_scored()] for found in tries.values())
     if conflicts := [" and ".join(paths) for paths in scored if len(paths) > 1]:
         raise UserError(
             "\n  ".join(
@@ -155,7 +154,7 @@ def _refuse_conflicts(tries: dict[Key, Tries]) -> None:
 
 def _lacking(place: TrialFolder, found: Tries) -> Iterator[tuple[TrialFolder, TrialFolder | None]]:
     """The tries that the target needs, the scored one last, each with the target's copy from before it ended."""
-    for identity, trial in sorted(found.items(), key=lambda pair: is_finished(pair[1])):
+    for identity, trial in sorted(found.items(), key=lambda pair: pair[1].is_scored()):
         if trial.path.parent == place.path.parent:
             continue
         copy = next((own for own in (*place.earlier_tries(), place) if _identity(own) == identity), None)

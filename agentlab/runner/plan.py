@@ -1,39 +1,29 @@
 """An experiment, checked and laid out as trials."""
 
-import hashlib
 import math
-import os
 import random
-import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PurePosixPath
 from typing import Any
 
 from agentlab import sandbox
-from agentlab.agents.launch import INSTRUCTION_NAMES
 from agentlab.config.arm import load_arm
 from agentlab.config.experiment import Experiment, load_experiment
 from agentlab.config.settings import REHEARSAL
 from agentlab.config.validation import Problems
 from agentlab.core.errors import UserError
-from agentlab.core.git import new_repository
-from agentlab.core.hashing import digest, files_under
-from agentlab.core.records import SCORED, Design, Forks, StopReason
+from agentlab.core.hashing import digest
+from agentlab.core.records import Design, Forks, StopReason
 from agentlab.core.run_folder import RunFolder, TrialFolder
-from agentlab.core.words import counted
 from agentlab.runner.arm import PreparedArm, prepare, refuse_profile, shared_path
+from agentlab.runner.overlays import check_overlays
 from agentlab.runner.recording import Fork
 from agentlab.runner.selection import load_tasks
-from agentlab.sandbox import SandboxKind, jobs_that_fit, opener, resources_from, toolchain, tree
-from agentlab.sandbox.protocol import Opener, Resources, Source
-from agentlab.sandbox.workspace import removed_by
+from agentlab.sandbox import SandboxKind, jobs_that_fit, opener, resources_from, toolchain
+from agentlab.sandbox.protocol import Opener, Resources
 from agentlab.tasks.kinds import has_solution, require_gradable
-from agentlab.tasks.paths import role
 from agentlab.tasks.protocol import Task
-
-Listing = Mapping[str, str]  # git's id of each file's content, by path
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +48,7 @@ class Plan:
     dropped: set[str] = field(default_factory=set)  # this and the next are a TaskSet's
     mining: dict[str, Any] | None = None
     forks: Forks | None = None
+    _scored: set[TrialFolder] = field(default_factory=set)  # these stay so, and are read only once
 
     @property
     def folder(self) -> RunFolder:
@@ -113,15 +104,10 @@ class Plan:
 
     def task_order(self) -> list[str]:
         """Those that the run has, as it has them, and then the new ones in a seeded order."""
-        had, seed = (
-            self._recorded.plans[-1].tasks if self._recorded.plans else [],
-            self.experiment.settings.seed,
-        )
+        had = self._recorded.plans[-1].tasks if self._recorded.plans else []
         place = {task: number for number, task in enumerate(had)}
-        return sorted(
-            (task.id for task in self.tasks),
-            key=lambda task: (place.get(task, len(had)), digest("order", seed, task)),
-        )
+        drawn = in_seeded_order((task.id for task in self.tasks), self.experiment.settings.seed)
+        return sorted(drawn, key=lambda task: place.get(task, len(had)))
 
     def trials(self) -> list[Trial]:
         """In a seeded order, so that no arm has the provider's better hours.
@@ -153,22 +139,14 @@ class Plan:
     def missing(self) -> list[Trial]:
         run = self.folder
         stopped = self.stopped_arms((run.manifest().design if run.exists() else None) or Design())
-        return [
-            trial
-            for trial in self.trials()
-            if trial.arm.name not in stopped and not is_finished(trial.folder(run))
-        ]
+        wanted = {trial.folder(run): trial for trial in self.trials() if trial.arm.name not in stopped}
+        self._scored.update(folder for folder in wanted.keys() - self._scored if folder.is_scored())
+        return [trial for folder, trial in wanted.items() if folder not in self._scored]
 
 
-def is_finished(folder: TrialFolder) -> bool:
-    status = folder.status()
-    return status is not None and status.status in SCORED
-
-
-def has_ended(folder: TrialFolder) -> bool:
-    """A fault of the machine or the provider is an end too."""
-    status = folder.status()
-    return status is not None and status.status != "interrupted"
+def in_seeded_order(tasks: Iterable[str], seed: int) -> list[str]:
+    """No task's place among the others depends on which those are."""
+    return sorted(tasks, key=lambda task: digest("order", seed, task))
 
 
 def make_plan(experiment: Experiment, *, dry_run: bool = False) -> Plan:
@@ -262,87 +240,3 @@ def require_price(arm: PreparedArm, experiment: Experiment) -> None:
             "  prices = { input = 0.3, output = 1.2 }  # its real dollars per million tokens\n"
             "or run without a limit: --max-cost inf."
         )
-
-
-def check_overlays(arms: Sequence[PreparedArm], tasks: Sequence[Task]) -> list[str]:
-    """Notes for the plan. Raises a UserError for an arm whose trials would be a sure tie or a sure loss."""
-    arms = [arm for arm in arms if arm.overlay.files or arm.overlay.remove]
-    if not arms or not tasks:
-        return []
-    listings = {task.id: _listing(task.start.source) for task in tasks}
-    problems, notes = Problems(), list[str]()
-    for arm in arms:
-        with problems.collect():
-            notes += _check(arm, tasks, listings)
-    problems.raise_all()
-    return notes
-
-
-def _check(arm: PreparedArm, tasks: Sequence[Task], listings: Mapping[str, Listing]) -> Iterator[str]:
-    if arm.overlay.remove and (held := [task.id for task in tasks if task.start.source is None]):
-        raise UserError(
-            f"{arm.setup.arm.source}: 'workspace.remove' cannot keep a file from the agent in task {held[0]}, whose "
-            "image has it in the repository's history. Use mined tasks (`--repo PATH`) or ones with a repo/ folder."
-        )
-    added = {name: _blob_id(content) for name, content in arm.overlay.files.items()}
-    changed, harmless, needed = 0, [], []
-    for task in tasks:
-        files = listings[task.id]
-        touched = {*removed_by(arm.overlay, files), *added}
-        changed += any(files.get(name) != added.get(name) for name in touched)
-        if shared := sorted(touched.intersection(task.reference_files)):
-            if vital := [name for name in shared if _is_needed(name, task.reference_files)]:
-                needed.append((task.id, vital[0]))
-            else:
-                harmless.append(shared[0])
-    if not changed:
-        raise UserError(_changes_nothing(arm, len(tasks)))
-    if needed:
-        raise UserError(
-            f"{arm.setup.arm.source}: [workspace] keeps {needed[0][1]} out of the patch, so the arm could not solve "
-            f"{counted(len(needed), 'task')} whose solution changes such a file, such as {needed[0][0]}. "
-            "Take the file out of [workspace], or leave out those tasks."
-        )
-    if changed < len(tasks):
-        yield (
-            f"Note: {arm.name} changes the workspace in only {changed} of {len(tasks)} tasks. "
-            "The others cost as much, and draw its measured effect towards zero."
-        )
-    if harmless:
-        yield (
-            f"Note: in {counted(len(harmless), 'task')} the solution also changes prose that {arm.name} keeps "
-            f"out of the patch, such as {harmless[0]}."
-        )
-
-
-def _changes_nothing(arm: PreparedArm, tasks: int) -> str:
-    why = "the files of 'add' are there already" if arm.overlay.files else "no file matches 'remove'"
-    return (
-        f"{arm.setup.arm.source}: [workspace] changes nothing in {counted(tasks, 'task')} ({why}), so its trials "
-        "would measure nothing. Run on a repository that it changes, with `--repo PATH`, or correct the table."
-    )
-
-
-def _is_needed(name: str, solution: Collection[str]) -> bool:
-    """A fix often updates the docs too. They count only where they are all of it."""
-    return not _is_prose(name) or all(map(_is_prose, solution))
-
-
-def _is_prose(name: str) -> bool:
-    return PurePosixPath(name).name in INSTRUCTION_NAMES or role(name) == "prose"
-
-
-def _listing(source: Source | None) -> Listing:
-    if source is None:  # the files are in an image, which is not pulled for this
-        return {}
-    if isinstance(source, Path):
-        return {name: _blob_id(tree.read(source / name).content) for name in files_under(source)}
-    with tempfile.TemporaryDirectory(prefix="agentlab-git-") as scratch:
-        new_repository(Path(scratch))
-        listed = os.fsdecode(source.git("ls-tree", "-r", "-z", source.tree, cwd=Path(scratch)))
-    entries = (entry.split("\t", 1) for entry in listed.split("\0")[:-1])
-    return {name: about.split()[2] for about, name in entries}
-
-
-def _blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

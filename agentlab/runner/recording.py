@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
-from rapidfuzz.fuzz import ratio
-
 from agentlab.config.settings import Wire
 from agentlab.core.damage import CheckedTrial
 from agentlab.core.errors import InfraError
@@ -207,6 +205,8 @@ class Recording:
         again = [] if self._reached else [one for one in self._served if one.place == place]
         if len(found := waiting or again) < 2:
             return next(iter(found), None)
+        from rapidfuzz.fuzz import ratio
+
         return max(found, key=lambda one: ratio(_last_words(one.turns), _last_words(turns)))
 
     def _replay(self, recorded: Recorded, body: Json, turns: list[Turn]) -> Route:

@@ -13,7 +13,7 @@ from agentlab.gateway.upstream import HttpUpstream
 from agentlab.runner import language_servers
 from agentlab.runner.arm import PreparedArm
 from agentlab.runner.grading import grade_trial, release
-from agentlab.runner.plan import Plan, Trial, is_finished
+from agentlab.runner.plan import Plan, Trial
 from agentlab.sandbox import SandboxKind, stoppable
 from agentlab.sandbox.protocol import Setup, Source
 from agentlab.tasks.kinds import graded_in_trial
@@ -113,9 +113,8 @@ class ImageStock:
         if images is None or name is None:
             return
         found = images.prepare(name, task.start.build, task.start.machine)
-        if (
-            task.start.build or not run.exists()
-        ):  # no two machines build the same id; the name is its content's
+        # No two machines build the same id, and a built image's name is its content's.
+        if task.start.build or not run.exists():
             return
         with run.lock():
             manifest = run.manifest()
@@ -147,5 +146,5 @@ class ImageStock:
         opener = stoppable(plan.open_sandbox, self._stopping)
         for trial in plan.trials():
             wanted = trial.task.start.image == image and not graded_in_trial(trial.task)
-            if wanted and is_finished(folder := trial.folder(plan.folder)):
+            if wanted and (folder := trial.folder(plan.folder)).is_scored():
                 grade_trial(folder, trial.task, opener)

@@ -11,7 +11,8 @@ from agentlab.config.experiment import load_experiment
 from agentlab.core.git import STORE, Snapshot, commit_all, git
 from agentlab.core.records import read_preflights
 from agentlab.runner.manifest import register
-from agentlab.runner.plan import check_overlays, make_plan
+from agentlab.runner.overlays import check_overlays
+from agentlab.runner.plan import make_plan
 from agentlab.sandbox.protocol import Start
 from agentlab.views import verdicts
 from tests.endpoint import in_turn
