@@ -95,11 +95,12 @@ class Draft:
         self._files.setdefault(path, _File(None, None))
 
     def writes(self) -> list[Write]:
-        return [
-            Write(path, file.before, file.after, file.mode)
-            for path, file in self._files.items()
-            if file.after != file.before or (file.after is not None and self._changes_mode(path))
-        ]
+        writes = []
+        for path, file in self._files.items():
+            sets_mode = file.after is not None and file.mode is not None
+            if file.after != file.before or (sets_mode and file.mode != self.workspace.mode(path)):
+                writes.append(Write(path, file.before, file.after, file.mode))
+        return writes
 
     def changes(self) -> list[FileChange]:
         return [
@@ -118,10 +119,6 @@ class Draft:
                 data = self._file(name).before
             found[name] = data
         return [FileChange(path, data, data) for path, data in found.items()]
-
-    def _changes_mode(self, path: str) -> bool:
-        planned = self._files[path].mode
-        return planned is not None and planned != self.workspace.mode(path)
 
     def _file(self, path: str) -> _File:
         if path not in self._files:

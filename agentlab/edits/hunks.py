@@ -1,4 +1,4 @@
-"""Find where hunks belong in a text, and apply them. Context lines always keep the file's own bytes."""
+"""What the patch tools share: reading a patch, finding lines, and applying hunks. Context keeps the file's bytes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -30,7 +30,6 @@ LINE_RULES: dict[str, Callable[[str], str]] = {
 }
 
 _MAX_DROPPED_CONTEXT = 2
-
 _FUZZ = ("exact", "trailing_whitespace", "line_trimmed")
 
 
@@ -38,9 +37,9 @@ _FUZZ = ("exact", "trailing_whitespace", "line_trimmed")
 class Hunk:
     """`lines` are (" ", "-" or "+", text). `start` and `old_count` are the header's claims, if any."""
 
-    start: int | None
-    old_count: int | None
     lines: list[tuple[str, str]] = field(default_factory=list)
+    start: int | None = None
+    old_count: int | None = None
     old_unterminated: bool = False
     new_unterminated: bool = False
     stray: int = 0  # how many of the last lines are blanks or dashes beyond what the header counts
@@ -53,6 +52,10 @@ class Hunk:
     def old(self) -> list[str]:
         return [text for sign, text in self.lines if sign != "+"]
 
+    @property
+    def new(self) -> list[str]:
+        return [text for sign, text in self.lines if sign != "-"]
+
 
 @dataclass(frozen=True)
 class Placed:
@@ -60,36 +63,43 @@ class Placed:
     index: int
     matcher: str
 
-
-@dataclass(frozen=True)
-class _Splice:
-    start: int
-    end: int
-    lines: list[str]
+    @cached_property
+    def end(self) -> int:
+        return self.index + len(self.hunk.old)
 
 
-def apply_hunks(
-    path: str, text: str, hunks: list[Hunk], *, fuzz: bool, from_git: bool
-) -> tuple[str, str | None]:
-    """The new text, and the least exact matcher that placed a hunk."""
-    file = LineFile(text, [line for hunk in hunks for line in hunk.old], from_git)
-    locator, placed = _Locator(file.lines, fuzz), []
-    for number, hunk in enumerate(hunks, 1):
-        try:
-            placed.append(locator.place(hunk))
-        except EditError as error:
-            raise EditError(error.code, f"Hunk {number} of {path} {error.message}") from None
-    return file.patched(path, placed)
+class PatchReader:
+    """A parser's place among the lines of a patch. Past the last, they are empty."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self._lines, self._at = lines, 0
+
+    def _peek(self, ahead: int = 0) -> str:
+        return self._lines[self._at + ahead] if self._at + ahead < len(self._lines) else ""
+
+    def _take(self) -> str:
+        self._at += 1
+        return self._lines[self._at - 1]
+
+    def _skip_blanks(self) -> int:
+        while self._at < len(self._lines) and not self._lines[self._at]:
+            self._at += 1
+        return self._at
+
+    def _error(self, problem: str, back: int = 0) -> EditError:
+        line = self._peek(-back)[:120]
+        return EditError("PATCH_PARSE_ERROR", f"Line {self._at + 1 - back} of the patch, {line!r}, {problem}")
 
 
 class LineFile:
     """Lines are split at LF alone, so a CRLF line ends in its CR.
 
     Models see neither a byte order mark nor the lone CRs of a file that has no LF, while git shows both as part
-    of a line. The old lines that are `quoted` tell which view an edit has.
+    of a line. The old lines of its `hunks` tell which view an edit has.
     """
 
-    def __init__(self, text: str, quoted: Sequence[str] = (), from_git: bool = False) -> None:
+    def __init__(self, text: str, hunks: Sequence[Hunk] = (), from_git: bool = False) -> None:
+        quoted = [line for hunk in hunks for line in hunk.old]
         shown = any(line.startswith(BOM) for line in quoted)
         self._bom = BOM if text.startswith(BOM) and not shown else ""
         self._lone_crs = "\n" not in text and "\r" in text and not any("\r" in line for line in quoted)
@@ -98,6 +108,23 @@ class LineFile:
         if self._terminated:
             self.lines.pop()
         self._from_git = from_git
+        self._searches: dict[str, LineSearch] = {"exact": _ExactSearch(self.lines)}
+
+    def find(self, rule: str, wanted: list[str], since: int, limit: int = 1) -> list[int]:
+        """Up to `limit` places, from line index `since` on, where the lines fit under one of `LINE_RULES`."""
+        return self.search(rule).first(list(map(LINE_RULES[rule], wanted)), since, limit)
+
+    def search(self, rule: str) -> "LineSearch":
+        if rule not in self._searches:
+            self._searches[rule] = LineSearch(list(map(LINE_RULES[rule], self.lines)))
+        return self._searches[rule]
+
+    def fits(self, rule: str, wanted: list[str], index: int) -> bool:
+        there, seen = self.lines[index : index + len(wanted)], LINE_RULES[rule]
+        return index >= 0 and list(map(seen, there)) == list(map(seen, wanted))
+
+    def nearest(self, wanted: str) -> str:
+        return nearest("\n".join(map(LINE_RULES["exact"], self.lines)), wanted)
 
     def patched(self, path: str, placed: list[Placed]) -> tuple[str, str | None]:
         """The new text, and the least exact matcher."""
@@ -108,30 +135,28 @@ class LineFile:
         return self._bom + text, least_exact([one.matcher for one in placed])
 
     def _with_true_matcher(self, placed: Placed) -> Placed:
-        old = placed.hunk.old
-        same = self.lines[placed.index : placed.index + len(old)] == old and not self._lone_crs
+        same = self.lines[placed.index : placed.end] == placed.hunk.old and not self._lone_crs
         return replace(placed, matcher="line_endings") if placed.matcher == "exact" and not same else placed
 
     def _joined(self, path: str, placed: list[Placed]) -> str:
-        splices = sorted((s for one in placed for s in self._splices(one)), key=lambda s: (s.start, s.end))
         lines, done = [], 0
-        for splice in splices:
-            if splice.start < done:
+        splices = (splice for one in placed for splice in self._splices(one))
+        for start, end, added in sorted(splices, key=lambda splice: splice[:2]):
+            if start < done:
                 raise EditError(
-                    "PATCH_APPLY_ERROR", f"Two hunks change line {splice.start + 1} of {path}. Merge them."
+                    "PATCH_APPLY_ERROR", f"Two hunks change line {start + 1} of {path}. Merge them."
                 )
-            lines += self._kept(done, splice.start, followed=bool(splice.lines)) + splice.lines
-            done = splice.end
+            lines += self._kept(done, start, followed=bool(added)) + added
+            done = end
         lines += self.lines[done:]
-        marked = [one for one in placed if one.hunk.marks_end]
-        if self._ends_in_newline(marked):
+        # The final newline changes only where a hunk marks one side and not the other.
+        lopsided = (one.hunk for one in placed if one.hunk.old_unterminated != one.hunk.new_unterminated)
+        if next((hunk.old_unterminated for hunk in lopsided), self._terminated):
             lines.append("")
             return "\n".join(lines)
         # A line that has become the last loses its whole ending, unless a hunk spelt out that CR.
-        own_cr = done < len(self.lines) or any(
-            one.hunk.new_unterminated and one.matcher == "exact" for one in marked
-        )
-        return "\n".join(lines) if own_cr else "\n".join(lines).removesuffix("\r")
+        spelt = any(one.hunk.new_unterminated and one.matcher == "exact" for one in placed)
+        return "\n".join(lines) if spelt or done < len(self.lines) else "\n".join(lines).removesuffix("\r")
 
     def _kept(self, start: int, end: int, followed: bool) -> list[str]:
         """Unchanged lines. A last line with no ending gains the file's when lines are added after it."""
@@ -140,22 +165,15 @@ class LineFile:
             kept[-1:] = self._fitted(kept[-1:], end, end)
         return kept
 
-    def _ends_in_newline(self, marked: list[Placed]) -> bool:
-        """The final newline changes only where a hunk marks one side and not the other."""
-        for one in marked:
-            if one.hunk.old_unterminated != one.hunk.new_unterminated:
-                return one.hunk.old_unterminated
-        return self._terminated
-
-    def _splices(self, placed: Placed) -> Iterator[_Splice]:
+    def _splices(self, placed: Placed) -> Iterator[tuple[int, int, list[str]]]:
+        """Each run of changes: the lines from and to which it goes, and those that it puts there."""
         at, literal = placed.index, self._means_its_endings(placed)
         for is_context, run in groupby(placed.hunk.lines, key=lambda line: line[0] == " "):
             lines = list(run)
             added = [text for sign, text in lines if sign == "+"]
             start, at = at, at + len(lines) - len(added)
-            if is_context:
-                continue
-            yield _Splice(start, at, added if literal else self._fitted(added, start, at))
+            if not is_context:
+                yield start, at, added if literal else self._fitted(added, start, at)
 
     def _means_its_endings(self, placed: Placed) -> bool:
         """Added lines stay as written where the hunk's old lines show that it knows the file's endings."""
@@ -175,80 +193,75 @@ class LineFile:
         return [line + ending for line, ending in zip(plain, inherited, strict=True)]
 
 
-class _Locator:
-    """Places one file's hunks in turn. All of them refer to the file as it was before the first."""
+def place_hunks(path: str, file: LineFile, hunks: list[Hunk], fuzz: bool) -> Iterator[Placed]:
+    """Those of a unified diff, in turn. All of them refer to the file as it was before the first."""
+    drift = done = 0  # how far the last hunk stood from where it claimed, and where its changes ended
+    for number, hunk in enumerate(hunks, 1):
+        if hunk.old:
+            placed = _by_context(file, hunk, fuzz, drift, done)
+        elif not file.lines:
+            placed = Placed(hunk, 0, "exact")
+        elif hunk.start is None or hunk.old_count or not 0 <= hunk.start + drift <= len(file.lines):
+            placed = "has no context to place it by. Add unchanged lines to it."
+        else:
+            placed = Placed(hunk, hunk.start + drift, "exact")
+        if isinstance(placed, str):
+            raise EditError("PATCH_APPLY_ERROR", f"Hunk {number} of {path} {placed}")
+        if hunk.old and placed.hunk.start is not None:
+            drift = placed.index - max(placed.hunk.start - 1, 0)
+        done = placed.end - _context_run(placed.hunk.lines[::-1])
+        yield placed
 
-    def __init__(self, lines: list[str], fuzz: bool) -> None:
-        self._lines, self._fuzz = lines, fuzz
-        self._searches = Searches(lines)
-        self._drift = 0  # how far the last hunk stood from where it claimed
-        self._done = 0  # where the last hunk's changes ended
 
-    def place(self, hunk: Hunk) -> Placed:
-        placed = self._by_context(hunk) if hunk.old else self._by_number(hunk)
-        self._done = placed.index + len(placed.hunk.old) - _context_run(placed.hunk.lines[::-1])
-        return placed
+def _by_context(file: LineFile, hunk: Hunk, fuzz: bool, drift: int, done: int) -> Placed | str:
+    """Its place, or else why it has none."""
+    for reading, rule, matcher in _readings(hunk, fuzz):
+        found = _candidates(file, reading, rule, drift, done)
+        if len(found) > 1:
+            lines = ", ".join(str(index + 1) for index in found)
+            return f"fits equally at lines {lines}. Add context lines, or give the right line number in its `@@` line."
+        if found:
+            return Placed(reading, found[0], matcher)
+    notes = ""
+    if any(sign == "+" for sign, _ in hunk.lines) and (found := file.find("exact", hunk.new, 0)):
+        notes = f"Its result already stands at line {found[0] + 1}. "
+    if hunk.marks_end:
+        notes += "Its `\\ No newline` mark ties it to the end of the file. "
+    return f"does not match. {notes}" + file.nearest("\n".join(map(LINE_RULES["exact"], hunk.old)))
 
-    def _by_number(self, hunk: Hunk) -> Placed:
-        if not self._lines:
-            return Placed(hunk, 0, "exact")
-        if hunk.start is None or hunk.old_count or not 0 <= hunk.start + self._drift <= len(self._lines):
-            raise EditError("PATCH_APPLY_ERROR", "has no context to place it by. Add unchanged lines to it.")
-        return Placed(hunk, hunk.start + self._drift, "exact")
 
-    def _by_context(self, hunk: Hunk) -> Placed:
-        for variant, rule, matcher in self._attempts(hunk):
-            found = self._candidates(variant, rule)
-            if len(found) > 1:
-                raise EditError(
-                    "PATCH_APPLY_ERROR",
-                    f"fits equally at lines {', '.join(str(index + 1) for index in found)}. "
-                    "Add context lines, or give the right line number in its `@@` line.",
-                )
-            if found:
-                self._drift = self._drift if variant.start is None else found[0] - max(variant.start - 1, 0)
-                return Placed(variant, found[0], matcher)
-        raise EditError("PATCH_APPLY_ERROR", f"does not match. {self._hint(hunk)}")
+def _readings(hunk: Hunk, fuzz: bool) -> Iterator[tuple[Hunk, str, str]]:
+    """From strict to loose, each with the rule that compares its lines and the matcher that it counts as."""
+    for rule in _FUZZ if fuzz else ["exact"]:
+        yield hunk, rule, rule
+        if hunk.stray:  # the file does not have them, so git is right to pass over them
+            yield replace(hunk, lines=hunk.lines[: -hunk.stray]), rule, rule
+    for count in range(1, _MAX_DROPPED_CONTEXT + 1) if fuzz else []:
+        head = min(count, _context_run(hunk.lines))
+        tail = 0 if hunk.marks_end else min(count, _context_run(hunk.lines[::-1]))
+        start = None if hunk.start is None else hunk.start + head
+        shorter = replace(hunk, start=start, lines=hunk.lines[head : len(hunk.lines) - tail])
+        if any(line.strip() for line in shorter.old):
+            yield shorter, "exact", "context_dropped"
 
-    def _attempts(self, hunk: Hunk) -> Iterator[tuple[Hunk, str, str]]:
-        for rule in _FUZZ if self._fuzz else ["exact"]:
-            yield hunk, rule, rule
-            if hunk.stray:  # the file does not have them, so git is right to pass over them
-                yield replace(hunk, lines=hunk.lines[: -hunk.stray]), rule, rule
-        for count in range(1, _MAX_DROPPED_CONTEXT + 1) if self._fuzz else []:
-            shorter = _drop_context(hunk, count)
-            if any(line.strip() for line in shorter.old):
-                yield shorter, "exact", "context_dropped"
 
-    def _candidates(self, hunk: Hunk, rule: str) -> list[int]:
-        search, wanted = self._searches[rule], [LINE_RULES[rule](line) for line in hunk.old]
-        if hunk.marks_end:
-            last = len(self._lines) - len(wanted)
-            return [last] if search.at(wanted, last) else []
-        if hunk.start is None:
-            return search.first(wanted, self._done, 10) or search.first(wanted, 0, 10)
-        claimed = max(hunk.start - 1, 0)
-        for index in (claimed + self._drift, claimed):
-            if search.at(wanted, index):
-                return [index]
-        return search.nearest(wanted, claimed + self._drift)
-
-    def _hint(self, hunk: Hunk) -> str:
-        plain, notes = LINE_RULES["exact"], ""
-        new = [plain(text) for sign, text in hunk.lines if sign != "-"]
-        if any(sign == "+" for sign, _ in hunk.lines) and (found := self._searches["exact"].first(new, 0, 1)):
-            notes = f"Its result already stands at line {found[0] + 1}. "
-        if hunk.marks_end:
-            notes += "Its `\\ No newline` mark ties it to the end of the file. "
-        return notes + nearest("\n".join(map(plain, self._lines)), "\n".join(map(plain, hunk.old)))
+def _candidates(file: LineFile, hunk: Hunk, rule: str, drift: int, done: int) -> list[int]:
+    old = hunk.old
+    if hunk.marks_end:
+        last = len(file.lines) - len(old)
+        return [last] if file.fits(rule, old, last) else []
+    if hunk.start is None:
+        return file.find(rule, old, done, 10) or file.find(rule, old, 0, 10)
+    claimed = max(hunk.start - 1, 0)
+    for index in (claimed + drift, claimed):
+        if file.fits(rule, old, index):
+            return [index]
+    return file.search(rule).nearest(list(map(LINE_RULES[rule], old)), claimed + drift)
 
 
 class LineSearch:
     def __init__(self, lines: list[str]) -> None:
         self._lines = lines
-
-    def at(self, wanted: list[str], index: int) -> bool:
-        return index >= 0 and self._lines[index : index + len(wanted)] == wanted
 
     def first(self, wanted: list[str], since: int, limit: int) -> list[int]:
         """Up to `limit` matches that start at line index `since` or later."""
@@ -282,18 +295,14 @@ class LineSearch:
 class _ExactSearch(LineSearch):
     """Lines may end in a CR. Mostly a hunk's longest line is rare, and checking its few places is enough."""
 
-    def at(self, wanted: list[str], index: int) -> bool:
-        return (
-            index >= 0 and list(map(LINE_RULES["exact"], self._lines[index : index + len(wanted)])) == wanted
-        )
-
     def first(self, wanted: list[str], since: int, limit: int) -> list[int]:
         longest = max(wanted, key=len)
         places = [*self._places(longest), *self._places(f"{longest}\r")]
         if len(places) > _FEW:
             return self._stripped.first(wanted, since, limit)
         starts = sorted(place - wanted.index(longest) for place in places)
-        return [start for start in starts if start >= since and self.at(wanted, start)][:limit]
+        blocks = ((at, self._lines[at : at + len(wanted)]) for at in starts if at >= max(since, 0))
+        return [at for at, lines in blocks if list(map(LINE_RULES["exact"], lines)) == wanted][:limit]
 
     def nearest(self, wanted: list[str], index: int) -> list[int]:
         found = self.first(wanted, 0, 2)
@@ -311,31 +320,9 @@ class _ExactSearch(LineSearch):
         return LineSearch([line.removesuffix("\r") for line in self._lines])
 
 
-class Searches(dict[str, LineSearch]):
-    """A file's search under each of `LINE_RULES`, made when it is first needed."""
-
-    def __init__(self, lines: list[str]) -> None:
-        self._lines = lines
-
-    def __missing__(self, rule: str) -> LineSearch:
-        lines = self._lines
-        self[rule] = (
-            _ExactSearch(lines) if rule == "exact" else LineSearch(list(map(LINE_RULES[rule], lines)))
-        )
-        return self[rule]
-
-
 def _joined(lines: list[str]) -> str:
     return "\n" + "\n".join(lines) + "\n" * bool(lines)
 
 
 def _context_run(lines: list[tuple[str, str]]) -> int:
     return next((index for index, (sign, _) in enumerate(lines) if sign != " "), len(lines))
-
-
-def _drop_context(hunk: Hunk, count: int) -> Hunk:
-    head, tail = min(count, _context_run(hunk.lines)), min(count, _context_run(hunk.lines[::-1]))
-    if hunk.marks_end:
-        tail = 0
-    start = None if hunk.start is None else hunk.start + head
-    return replace(hunk, start=start, lines=hunk.lines[head : len(hunk.lines) - tail])

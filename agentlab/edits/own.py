@@ -16,7 +16,7 @@ from pydantic import Field, create_model
 
 from agentlab.edits.draft import Draft, Files
 from agentlab.edits.errors import EditError
-from agentlab.edits.tool import Arguments, Context, Options, Tool
+from agentlab.edits.tool import Arguments, BoundTool, Options, Tool
 
 _ENTRY_POINTS = "agentlab.tools"
 
@@ -97,16 +97,14 @@ def _arguments(name: str, function: Callable[..., Any]) -> type[Arguments]:
         wording: dict[str, Any] = {"description": " ".join(notes)} if notes else {}
         # Under an alias, a parameter may have a name that pydantic keeps for itself, such as `json`.
         field = Annotated[hint, Field(validation_alias=parameter.name, **wording)]  # type: ignore[valid-type]
-        fields[f"of_{parameter.name}"] = (
-            field,
-            ... if parameter.default is parameter.empty else parameter.default,
-        )
+        default = ... if parameter.default is parameter.empty else parameter.default
+        fields[f"of_{parameter.name}"] = field, default
     model: type[Arguments] = create_model(name, __base__=Arguments, **fields)
     model.model_json_schema()  # a type that JSON cannot carry fails here, before any run
     return model
 
 
-def _apply(function: Callable[..., Any], arguments: Arguments, draft: Draft, _: Context) -> str:
+def _apply(function: Callable[..., Any], arguments: Arguments, draft: Draft, _: BoundTool) -> str:
     try:
         message = function(Files(draft), **{key.removeprefix("of_"): value for key, value in arguments})
         if not isinstance(message, str | None):

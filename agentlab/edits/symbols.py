@@ -104,7 +104,7 @@ class LanguageServers:
 
     def _stop(self, name: str) -> None:
         if server := self._servers.pop(name, None):
-            server.stop()
+            server.close()
 
 
 def _flatten(

@@ -44,24 +44,11 @@ class ToolSpec:
 
     def for_mcp(self) -> Json:
         hints = {"readOnlyHint": not self.edits, "openWorldHint": False}
-        return {
-            "name": self.name,
-            "description": self.description,
-            "inputSchema": self.schema,
-            "annotations": hints,
-        }
+        wording = {"name": self.name, "description": self.description}
+        return {**wording, "inputSchema": self.schema, "annotations": hints}
 
 
-@dataclass(frozen=True)
-class Context:
-    """What a tool has besides its arguments. `peers` are the arm's other edit tools, as the model names them."""
-
-    options: Options
-    symbols: SymbolFinder | None
-    peers: Mapping[str, "BoundTool"]
-
-
-def _file_argument(arguments: Mapping[str, Any], _: Context) -> list[str]:
+def _file_argument(arguments: Mapping[str, Any], _: "BoundTool") -> list[str]:
     return [file] if isinstance(file := arguments.get("file"), str) else []
 
 
@@ -71,56 +58,55 @@ class Tool(Generic[A]):
     description: str
     arguments: type[A]
     #: Drafts the changes and returns the message for the model, or raises `EditError`.
-    apply: Callable[[A, Draft, Context], str]
+    apply: Callable[[A, Draft, "BoundTool"], str]
     options: type[Options] = Options
     #: False for a tool that only reads: it may change nothing, and no transaction takes it.
     edits: bool = True
     #: The paths that a call addresses, from arguments that may be invalid.
-    files: Callable[[Mapping[str, Any], Context], list[str]] = _file_argument
+    files: Callable[[Mapping[str, Any], "BoundTool"], list[str]] = _file_argument
     #: For a tool that runs its peers: fits the spec to them. Such a tool is nobody's peer.
-    compose: Callable[[ToolSpec, Context], ToolSpec] | None = None
+    compose: Callable[[ToolSpec, "BoundTool"], ToolSpec] | None = None
 
 
 @dataclass(frozen=True)
 class BoundTool:
-    """A tool with one arm's options."""
+    """A tool with one arm's options. `peers` are the arm's other edit tools, as the model names them."""
 
     tool: Tool[Any]
-    context: Context
+    options: Options
+    symbols: SymbolFinder | None
+    peers: Mapping[str, "BoundTool"]
 
     @property
     def name(self) -> str:
-        return self.context.options.name or self.tool.name
+        return self.options.name or self.tool.name
 
     @property
     def spec(self) -> ToolSpec:
         schema = self.tool.arguments.model_json_schema()
         spec = ToolSpec(self.name, self.tool.description, _plain(schema, schema.get("$defs", {})))
         if self.tool.compose:
-            spec = self.tool.compose(spec, self.context)
-        description = self.context.options.description or spec.description
-        return ToolSpec(self.name, description, spec.schema, self.tool.edits)
-
-    def apply(self, arguments: object, draft: Draft) -> str:
-        draft.syntax_checks.add(self.context.options.syntax_check)
-        return self.tool.apply(self._parse(arguments), draft, self.context)
+            spec = self.tool.compose(spec, self)
+        return ToolSpec(self.name, self.options.description or spec.description, spec.schema, self.tool.edits)
 
     def files(self, arguments: object) -> list[str]:
-        return self.tool.files(arguments, self.context) if isinstance(arguments, Mapping) else []
+        return self.tool.files(arguments, self) if isinstance(arguments, Mapping) else []
 
-    def _parse(self, arguments: object) -> Arguments:
-        model: type[Arguments] = self.tool.arguments
+    def apply(self, arguments: object, draft: Draft) -> str:
+        draft.syntax_checks.add(self.options.syntax_check)
         if not isinstance(arguments, Mapping):
-            raise EditError("INVALID_EDIT_SPEC", f"The arguments must be a JSON object. {self._takes()}")
+            raise self._invalid("The arguments must be a JSON object")
         # Some providers send null for an argument left out, and 2.0 for 2.
         given = {key: _whole(value) for key, value in arguments.items() if value is not None}
         try:
-            return model.model_validate(given)
+            parsed = self.tool.arguments.model_validate(given)
         except ValidationError as error:
-            raise EditError("INVALID_EDIT_SPEC", f"{problems(error)}. {self._takes()}") from error
+            raise self._invalid(problems(error)) from error
+        return self.tool.apply(parsed, draft, self)
 
-    def _takes(self) -> str:
-        return f"{self.name} takes: {', '.join(self.spec.schema['properties'])}."
+    def _invalid(self, problem: str) -> EditError:
+        takes = ", ".join(self.spec.schema["properties"])
+        return EditError("INVALID_EDIT_SPEC", f"{problem}. {self.name} takes: {takes}.")
 
 
 def problems(error: ValidationError) -> str:
@@ -138,9 +124,7 @@ def _plain(schema: Json, definitions: Json) -> Json:
         schema = variant | schema
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
-    plain = {
-        key: value for key, value in schema.items() if key in ("type", "description", "enum", "required")
-    }
+    plain = {key: schema[key] for key in schema if key in ("type", "description", "enum", "required")}
     if "properties" in schema:
         plain["properties"] = {name: _plain(part, definitions) for name, part in schema["properties"].items()}
     if "items" in schema:

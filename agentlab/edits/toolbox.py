@@ -15,7 +15,7 @@ from agentlab.edits.draft import Draft, FileChange, least_exact
 from agentlab.edits.errors import EditError
 from agentlab.edits.symbols import SymbolFinder
 from agentlab.edits.text import sendable
-from agentlab.edits.tool import BoundTool, Context, Options, Tool, ToolSpec, problems
+from agentlab.edits.tool import BoundTool, Options, Tool, ToolSpec, problems
 from agentlab.edits.tools import TOOLS
 from agentlab.edits.workspace import Workspace
 
@@ -48,20 +48,22 @@ class Toolbox:
         folder: Path | None = None,
     ) -> None:
         found = [_find(name, folder) for name in tools]
-        _check_tables([tool.name for tool in found], options)
+        names = [tool.name for tool in found]
+        if strays := [name for name in options if name not in names]:
+            listed = ", ".join(names) or "none"
+            raise ValueError(f"[tool.{strays[0]}] is not one of the arm's tools ({listed}).")
         self._tools: dict[str, BoundTool] = {}
         self._lock = threading.Lock()
         peers: dict[str, BoundTool] = {}
         for tool in found:
-            bound = BoundTool(tool, Context(_options(tool, options.get(tool.name, {})), symbols, peers))
+            bound = BoundTool(tool, _options(tool, options.get(tool.name, {})), symbols, peers)
             if bound.name in self._tools:
                 raise ValueError(f"Two tools are named {bound.name!r}. Remove or rename one.")
             self._tools[bound.name] = bound
             if tool.edits and not tool.compose:
                 peers[bound.name] = bound
-        for bound in self._tools.values():
-            if bound.tool.compose and not peers:
-                raise ValueError(f"{bound.tool.name} runs other edit tools, and there are none. Add one.")
+        if not peers and (composed := [tool.name for tool in found if tool.compose]):
+            raise ValueError(f"{composed[0]} runs other edit tools, and there are none. Add one.")
 
     @property
     def names(self) -> list[str]:
@@ -111,12 +113,6 @@ def _find(name: str, folder: Path | None) -> Tool[Any]:
     raise ValueError(
         f"There is no edit tool {name!r}. Choose from: {known}; or give your own as FILE.py:FUNCTION."
     )
-
-
-def _check_tables(tools: Sequence[str], options: Mapping[str, object]) -> None:
-    for name in options:
-        if name not in tools:
-            raise ValueError(f"[tool.{name}] is not one of the arm's tools ({', '.join(tools) or 'none'}).")
 
 
 def _options(tool: Tool[Any], table: Mapping[str, Any]) -> Options:

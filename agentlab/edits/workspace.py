@@ -7,14 +7,17 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 from agentlab.edits.errors import EditError
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_PATH_LENGTH = 4096
 _MAX_LINKS = 40
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,10 @@ class Folder:
             if (status := self._disk.status(path)) is None:
                 return None
             _check_regular(path, status)
-            with self._disk.open(path) as file:
-                _check_regular(path, os.fstat(file.fileno()))  # it may have been swapped meanwhile
+            # Without O_NONBLOCK, opening a FIFO waits for a writer.
+            descriptor = self._disk.at(os.open, path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            with os.fdopen(descriptor, "rb") as file:
+                _check_regular(path, os.fstat(descriptor))  # it may have been swapped meanwhile
                 data = file.read(status.st_size + 1)  # asking for the limit would allocate as much
                 if len(data) > status.st_size:
                     data += file.read(MAX_FILE_BYTES)
@@ -93,7 +98,7 @@ class Folder:
         return None if status is None else status.st_mode & 0o777
 
     def commit(self, writes: Sequence[Write]) -> None:
-        with _Journal(self._disk) as journal:
+        with _Journal(self.root) as journal:
             # Deletions go first, so that a file can take a folder's place and the reverse.
             for write in sorted(writes, key=lambda write: write.after is not None):
                 path = self.resolve(write.path)
@@ -138,25 +143,32 @@ class Disk:
         finally:
             os.close(parent)
 
+    def at(self, operation: Callable[..., T], path: str, *arguments: int, **options: bool) -> T:
+        """Call a function of `os` that takes `dir_fd`."""
+        with self._parent(path) as (parent, name):
+            return operation(name, *arguments, dir_fd=parent, **options)
+
+    def between(self, operation: Callable[..., None], old: str, new: str, **options: bool) -> None:
+        with self._parent(old) as (source, old_name), self._parent(new) as (target, new_name):
+            operation(old_name, new_name, src_dir_fd=source, dst_dir_fd=target, **options)
+
     def status(self, path: str) -> os.stat_result | None:
-        with suppress(FileNotFoundError, NotADirectoryError), self._parent(path) as (parent, name):
-            return os.stat(name, dir_fd=parent, follow_symlinks=False)
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return self.at(os.stat, path, follow_symlinks=False)
         return None
 
     def link_target(self, path: str) -> str | None:
-        with suppress(OSError), self._parent(path) as (parent, name):
-            return os.readlink(name, dir_fd=parent)
+        with suppress(OSError):
+            return str(self.at(os.readlink, path))
         return None
 
-    def open(self, path: str) -> BinaryIO:
-        with self._parent(path) as (parent, name):
-            # Without O_NONBLOCK, opening a FIFO waits for a writer.
-            return os.fdopen(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent), "rb")
+    def discard(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self.at(os.unlink, path)
 
     def create(self, path: str, data: bytes, mode: int | None, like: os.stat_result | None) -> None:
         """A new file with the owner and, unless `mode` is given, the mode of `like`."""
-        with self._parent(path) as (parent, name):
-            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)
+        descriptor = self.at(os.open, path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
             file.flush()
@@ -169,113 +181,75 @@ class Disk:
             if mode is not None:
                 os.fchmod(descriptor, mode)
 
-    def rename(self, old: str, new: str) -> None:
-        with self._parent(old) as (source, old_name), self._parent(new) as (target, new_name):
-            os.replace(old_name, new_name, src_dir_fd=source, dst_dir_fd=target)
 
-    def link(self, old: str, new: str) -> None:
-        with self._parent(old) as (source, old_name), self._parent(new) as (target, new_name):
-            os.link(old_name, new_name, src_dir_fd=source, dst_dir_fd=target, follow_symlinks=False)
-
-    def discard(self, path: str) -> None:
-        with suppress(FileNotFoundError), self._parent(path) as (parent, name):
-            os.unlink(name, dir_fd=parent)
-
-    def make_folder(self, path: str, mode: int = 0o777) -> None:
-        with self._parent(path) as (parent, name):
-            os.mkdir(name, mode, dir_fd=parent)
-
-    def remove_folder(self, path: str) -> None:
-        with self._parent(path) as (parent, name):
-            os.rmdir(name, dir_fd=parent)
-
-
-class _Journal:
+class _Journal(Disk):
     """Changes that are undone if the `with` block fails.
 
     Old files are kept under spare names until the end, so undoing writes no data and works on a full disk.
     """
 
-    def __init__(self, disk: Disk) -> None:
-        self._disk = disk
+    def __enter__(self) -> Self:
         self._undo: list[Callable[[], None]] = []
         self._spares: list[str] = []
-
-    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure is not None:
-            self._roll_back()
+        problems = []
+        for step in reversed(self._undo) if failure else ():
+            try:
+                step()
+            except OSError as error:
+                problems.append(error)
+        if problems:
+            raise EditError(
+                "IO_ERROR",
+                f"A write failed, and so did undoing the earlier ones ({problems[0]}). "
+                f"Old contents are in: {', '.join(self._spares)}.",
+            )
         for spare in self._spares:
             with suppress(OSError):
-                self._disk.discard(spare)
+                self.discard(spare)
 
     def put(self, path: str, data: bytes, mode: int | None) -> None:
         """Swap a whole new file in: readers never see half of it, and other hard links keep the old one."""
         for folder in reversed(_folders_above(path)):
-            self._ensure_folder(folder)
-        old, fresh = self._disk.status(path), self._spare(posixpath.dirname(path))
-        self._undo.append(lambda: self._disk.discard(fresh))
-        self._disk.create(fresh, data, mode, old)
+            if self.status(folder) is None:
+                self.at(os.mkdir, folder)
+                self._undo.append(partial(self.at, os.rmdir, folder))
+        old, fresh, spare = self.status(path), _spare_beside(path), _spare_beside(path)
+        self._undo.append(partial(self.discard, fresh))
+        self.create(fresh, data, mode, old)
         if old is not None:
-            self._back_up(path)
-        self._disk.rename(fresh, path)
+            try:
+                self.between(os.link, path, spare, follow_symlinks=False)
+            except OSError:  # a file system without hard links
+                self.between(os.replace, path, spare)
+            self._restore_on_failure(spare, path)
+        self.between(os.replace, fresh, path)
         if old is None:
-            self._undo.append(lambda: self._disk.discard(path))
+            self._undo.append(partial(self.discard, path))
 
     def remove(self, path: str) -> None:
         """Delete a file and, as git does, the folders that this leaves empty."""
-        spare = self._spare("")
-        self._disk.rename(path, spare)
+        self.between(os.replace, path, spare := _spare_beside(""))
         self._restore_on_failure(spare, path)
         with suppress(OSError):  # raised at the first folder that holds something else
             for folder in _folders_above(path):
-                self._prune(folder)
-
-    def _back_up(self, path: str) -> None:
-        spare = self._spare(posixpath.dirname(path))
-        try:
-            self._disk.link(path, spare)
-        except OSError:  # a file system without hard links
-            self._disk.rename(path, spare)
-        self._restore_on_failure(spare, path)
+                if status := self.status(folder):
+                    self.at(os.rmdir, folder)
+                    self._undo.append(partial(self.at, os.mkdir, folder, stat.S_IMODE(status.st_mode)))
 
     def _restore_on_failure(self, spare: str, path: str) -> None:
+        def restore() -> None:
+            self.between(os.replace, spare, path)
+            self.discard(spare)  # renaming one hard link onto another leaves both
+
         self._spares.append(spare)
-        self._undo.append(lambda: self._restore(spare, path))
+        self._undo.append(restore)
 
-    def _restore(self, spare: str, path: str) -> None:
-        self._disk.rename(spare, path)
-        self._disk.discard(spare)  # renaming one hard link onto another leaves both
 
-    def _ensure_folder(self, folder: str) -> None:
-        if self._disk.status(folder) is None:
-            self._disk.make_folder(folder)
-            self._undo.append(lambda: self._disk.remove_folder(folder))
-
-    def _prune(self, folder: str) -> None:
-        if status := self._disk.status(folder):
-            self._disk.remove_folder(folder)
-            self._undo.append(lambda: self._disk.make_folder(folder, stat.S_IMODE(status.st_mode)))
-
-    def _roll_back(self) -> None:
-        failures = []
-        for step in reversed(self._undo):
-            try:
-                step()
-            except OSError as error:
-                failures.append(str(error))
-        if failures:
-            raise EditError(
-                "IO_ERROR",
-                f"A write failed, and so did undoing the earlier ones ({failures[0]}). "
-                f"Old contents are in: {', '.join(self._spares)}.",
-            )
-
-    @staticmethod
-    def _spare(folder: str) -> str:
-        return posixpath.join(folder, f".edit-{os.urandom(8).hex()}")
+def _spare_beside(path: str) -> str:
+    return posixpath.join(posixpath.dirname(path), f".edit-{os.urandom(8).hex()}")
 
 
 def check_size(what: str, size: int) -> None:

@@ -8,20 +8,20 @@ lines goes right below its `@@` line, if it has one.
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import AliasChoices, Field
 
 from agentlab.edits.draft import Draft
 from agentlab.edits.errors import EditError
-from agentlab.edits.hunks import LINE_RULES, Hunk, LineFile, Placed, Searches
-from agentlab.edits.text import nearest
-from agentlab.edits.tool import Arguments, Context, Tool
+from agentlab.edits.hunks import LINE_RULES, Hunk, LineFile, PatchReader, Placed
+from agentlab.edits.tool import Arguments, BoundTool, Tool
 from agentlab.edits.workspace import MAX_FILE_BYTES, check_size
 
 _BEGIN, _END, _END_OF_FILE, _MOVE = "*** Begin Patch", "*** End Patch", "*** End of File", "*** Move to:"
 _ACTION = re.compile(r"\*\*\* (Add|Update|Delete) File:(.*)")
+_NAMED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)", re.M)
 _HEREDOC = re.compile(r"(?:apply_?patch +)?<<-? *(['\"]?)(\w+)\1")
 _ACTIONS = "`*** Add File: PATH`, `*** Update File: PATH` or `*** Delete File: PATH`"
 
@@ -33,11 +33,8 @@ class ApplyPatch(Arguments):
 
 
 @dataclass
-class _Chunk:
-    """`headers` are the texts after `@@`, outermost first. `lines` are (" ", "-" or "+", text)."""
-
-    headers: list[str] = field(default_factory=list)
-    lines: list[tuple[str, str]] = field(default_factory=list)
+class _Chunk(Hunk):
+    headers: list[str] = field(default_factory=list)  # the texts after `@@`, outermost first
     at_end: bool = False
 
 
@@ -51,18 +48,12 @@ class _Action:
 
 
 @dataclass(frozen=True)
-class _Found:
-    """`opening` is the line of the first header, or else of the match."""
-
-    placed: Placed
-    opening: int
-
-    @property
-    def end(self) -> int:
-        return self.placed.index + len(self.placed.hunk.old)
+class _Found(Placed):
+    hunk: _Chunk
+    opening: int  # the line of the first header, or else of the match
 
 
-def apply(edit: ApplyPatch, draft: Draft, _: Context) -> str:
+def apply(edit: ApplyPatch, draft: Draft, _: BoundTool) -> str:
     check_size("The patch", len(edit.patch))
     verbs = {"Add": _add, "Delete": _delete, "Update": _update}
     return "\n".join(verbs[action.verb](action, draft) for action in _parse(edit.patch))
@@ -84,10 +75,8 @@ def _delete(action: _Action, draft: Draft) -> str:
 
 def _update(action: _Action, draft: Draft) -> str:
     path = draft.resolve(action.path)
-    file = LineFile(
-        draft.text(path), [text for chunk in action.chunks for sign, text in chunk.lines if sign != "+"]
-    )
-    text, matcher = file.patched(path, _place_chunks(path, file.lines, action.chunks))
+    file = LineFile(draft.text(path), action.chunks)
+    text, matcher = file.patched(path, _place_chunks(path, file, action.chunks))
     if action.move_to is None or draft.resolve(action.move_to) == path:
         draft.write_text(path, text, matcher)
         return f"Edited {path}."
@@ -107,26 +96,22 @@ def _removable(name: str, draft: Draft) -> str:
     return path
 
 
-def _files(arguments: Mapping[str, Any], _: Context) -> list[str]:
+def _files(arguments: Mapping[str, Any], _: BoundTool) -> list[str]:
     return paths_named(next((text for name in _NAMES if isinstance(text := arguments.get(name), str)), ""))
 
 
 def paths_named(patch: str) -> list[str]:
     """Also in a patch that does not parse."""
-    paths = []
-    for line in patch[:MAX_FILE_BYTES].split("\n"):
-        if header := _ACTION.match(line):
-            paths.append(header[2].strip())
-        elif line.startswith(_MOVE):
-            paths.append(line.removeprefix(_MOVE).strip())
-    return list(filter(None, paths))
+    return [path for named in _NAMED.findall(patch[:MAX_FILE_BYTES]) if (path := named.strip())]
 
 
 def _parse(patch: str) -> list[_Action]:
     patch = patch.removeprefix("\ufeff")
     if f"{_BEGIN}\r\n" in patch:  # the patch as a whole was saved with CRLF
         patch = patch.replace("\r\n", "\n")
-    lines = _unwrapped(patch.strip().split("\n"))
+    lines = patch.strip().split("\n")
+    if (heredoc := _HEREDOC.fullmatch(lines[0].strip())) and lines[-1].strip() == heredoc[2]:
+        lines = lines[1:-1]
     if not lines or lines[0].strip() != _BEGIN:
         raise EditError("PATCH_PARSE_ERROR", f"The first line of the patch must be `{_BEGIN}`.")
     if lines[-1].strip() != _END:
@@ -138,20 +123,12 @@ def _parse(patch: str) -> list[_Action]:
     return actions
 
 
-def _unwrapped(lines: list[str]) -> list[str]:
-    heredoc = _HEREDOC.fullmatch(lines[0].strip())
-    return lines[1:-1] if heredoc and lines[-1].strip() == heredoc[2] else lines
-
-
-class _Parser:
-    def __init__(self, lines: list[str]) -> None:
-        self._lines = lines
-        self._at = 2 if lines[1].startswith("*** Environment ID:") else 1
-
+class _Parser(PatchReader):
     def actions(self) -> list[_Action]:
+        self._at = 2 if self._peek(1).startswith("*** Environment ID:") else 1
         actions = []
         while self._skip_blanks() < len(self._lines) - 1:
-            header = _ACTION.fullmatch(self._line.strip())
+            header = _ACTION.fullmatch(self._peek().strip())
             if not header or not header[2].strip():
                 raise self._error(f"must be {_ACTIONS}.")
             action = _Action(header[1], header[2].strip())
@@ -165,22 +142,22 @@ class _Parser:
 
     def _content(self) -> str:
         lines = []
-        while self._line.startswith("+"):
+        while self._peek().startswith("+"):
             lines.append(self._take()[1:] + "\n")
         gap = self._at
-        if self._skip_blanks() < len(self._lines) - 1 and not self._line.lstrip().startswith("***"):
+        if self._skip_blanks() < len(self._lines) - 1 and not self._peek().lstrip().startswith("***"):
             self._at = gap
             raise self._error("is in a new file, so it must start with `+`.")
         return "".join(lines)
 
     def _update(self, action: _Action) -> None:
-        if self._line.startswith(_MOVE):
-            action.move_to = self._line.removeprefix(_MOVE).strip()
+        if self._peek().startswith(_MOVE):
+            action.move_to = self._peek().removeprefix(_MOVE).strip()
             if not action.move_to:
                 raise self._error("names no file.")
             self._at += 1
-        while self._skip_gap() < len(self._lines) - 1 and not self._line.startswith("***"):
-            if action.chunks and not self._line.startswith("@@"):
+        while self._skip_gap() < len(self._lines) - 1 and not self._peek().startswith("***"):
+            if action.chunks and not self._peek().startswith("@@"):
                 raise self._error("is in a hunk, so it must start with a space, `-` or `+`.")
             action.chunks.append(self._chunk())
         if not action.chunks and not action.move_to:
@@ -188,153 +165,116 @@ class _Parser:
 
     def _chunk(self) -> _Chunk:
         chunk = _Chunk()
-        while self._line.startswith("@@"):
+        while self._peek().startswith("@@"):
             if (header := self._take()[2:].removeprefix(" ")).strip():
                 chunk.headers.append(header)
-        while self._at < len(self._lines) - 1 and self._line[:1] in " +-":
+        while self._at < len(self._lines) - 1 and self._peek()[:1] in " +-":
             line = self._take()
             chunk.lines.append((line[:1] or " ", line[1:]))
         if not chunk.lines:
             raise self._error("must be a line of a hunk, which starts with a space, `-` or `+`.")
-        if self._line.rstrip() == _END_OF_FILE:
+        if self._peek().rstrip() == _END_OF_FILE:
             chunk.at_end = True
             self._at += 1
         return chunk
 
-    @property
-    def _line(self) -> str:
-        return self._lines[self._at]
-
-    def _take(self) -> str:
-        self._at += 1
-        return self._lines[self._at - 1]
-
-    def _skip_blanks(self) -> int:
-        while not self._line:
-            self._at += 1
-        return self._at
-
     def _skip_gap(self) -> int:
         """A line of spaces is context, unless only a header follows it."""
         start = self._skip_blanks()
-        while not self._line.strip():
+        while not self._peek().strip():
             self._at += 1
-        self._at = self._at if self._line.startswith(("@@", "***")) else start
+        self._at = self._at if self._peek().startswith(("@@", "***")) else start
         return self._at
 
-    def _error(self, problem: str) -> EditError:
-        return EditError(
-            "PATCH_PARSE_ERROR", f"Line {self._at + 1} of the patch, {self._line[:120]!r}, {problem}"
-        )
 
-
-def _place_chunks(path: str, lines: list[str], chunks: list[_Chunk]) -> list[Placed]:
-    locator, found = _Locator(lines), list[_Found]()
-    since = 0
+def _place_chunks(path: str, file: LineFile, chunks: list[_Chunk]) -> list[Placed]:
+    found, since = list[_Found](), 0
     for number, chunk in enumerate(chunks, 1):
-        if (one := locator.find(chunk, since, list(LINE_RULES))) is None:
-            raise EditError("PATCH_APPLY_ERROR", f"Hunk {number} of {path} {locator.hint(chunk, since)}")
+        if (one := _find(file, chunk, since, list(LINE_RULES))) is None:
+            raise EditError("PATCH_APPLY_ERROR", f"Hunk {number} of {path} {_hint(file, chunk, since)}")
         found.append(one)
-        since = one.end if one.placed.hunk.old or chunk.headers else since  # else it went to the file's end
-    limits = [*(one.opening for one in found), len(lines)][1:]
-    first = 0
+        since = one.end if one.hunk.old or chunk.headers else since  # else it went to the file's end
+    limits, first = [*(one.opening for one in found), len(file.lines)][1:], 0
     for number, (chunk, one, limit) in enumerate(zip(chunks, found, limits, strict=True), 1):
         if all(sign == " " for sign, _ in chunk.lines):
             continue  # it only leads to the next chunk, as a header does
-        rival, first = locator.rival(chunks[first:number], found[first:number]), number
-        if rival and rival.placed.index != one.placed.index and rival.end <= limit:
+        rival, first = _rival(file, found[first:number]), number
+        if rival and rival.index != one.index and rival.end <= limit:
             raise EditError(
                 "PATCH_APPLY_ERROR",
-                f"Hunk {number} of {path} fits equally at lines {one.placed.index + 1} and "
-                f"{rival.placed.index + 1}. Add context lines, or an `@@` line with the enclosing definition.",
+                f"Hunk {number} of {path} fits equally at lines {one.index + 1} and "
+                f"{rival.index + 1}. Add context lines, or an `@@` line with the enclosing definition.",
             )
-    return [one.placed for one in found]
+    return list(found)
 
 
-class _Locator:
-    def __init__(self, lines: list[str]) -> None:
-        self._lines = lines
-        self._searches = Searches(lines)
-
-    def find(self, chunk: _Chunk, since: int, rules: list[str]) -> _Found | None:
-        headers = self._headers(chunk, since)
-        if len(headers) < len(chunk.headers):
-            return None
-        since = headers[-1] + 1 if headers else since
-        for hunk in _readings(chunk):
-            if placed := self._place(hunk, chunk, since, rules):
-                return _Found(placed, headers[0] if headers else placed.index)
+def _find(file: LineFile, chunk: _Chunk, since: int, rules: list[str]) -> _Found | None:
+    if len(headers := _headers(file, chunk, since)) < len(chunk.headers):
         return None
-
-    def rival(self, chunks: list[_Chunk], found: list[_Found]) -> _Found | None:
-        """The next place where the last chunk fits as well as it does here, with those that lead to it."""
-        since, rival = found[0].opening + 1, None
-        if since > len(self._lines):
-            return None
-        if chunks[0].headers and not self._recurs(chunks[0].headers[0], found[0].opening):
-            return None
-        if len(found) > 1:  # a repeat that still comes before the second chunk leads to the same place
-            since = max(since, found[1].opening - len(found[0].placed.hunk.old) + 1)
-        for chunk, one in zip(chunks, found, strict=True):
-            same = _Chunk(chunk.headers, one.placed.hunk.lines, chunk.at_end)
-            rival = self.find(same, since, [one.placed.matcher])
-            if rival is None or rival.placed.hunk != one.placed.hunk:
-                return None
-            since = rival.end
-        return rival
-
-    def hint(self, chunk: _Chunk, since: int) -> str:
-        text = "\n".join(line.removesuffix("\r") for line in self._lines)
-        headers = self._headers(chunk, since)
-        if since and self.find(chunk, 0, ["exact"]):
-            return "fits only before the end of the hunk above it. Put hunks in the order of the file."
-        if missing := chunk.headers[len(headers) :]:
-            return (
-                f"has `@@ {missing[0][:120]}`, which is not a whole line there. {nearest(text, missing[0])}"
-            )
-        place = " at the end of the file" if chunk.at_end else " below its `@@` line" if headers else ""
-        return f"does not match{place}. {nearest(text, chr(10).join(Hunk(None, None, chunk.lines).old))}"
-
-    def _recurs(self, header: str, index: int) -> bool:
-        """Whether a later line fits a header as closely as the one at `index`."""
-        name = next(name for name, rule in LINE_RULES.items() if rule(self._lines[index]) == rule(header))
-        return bool(self._searches[name].first([LINE_RULES[name](header)], index + 1, 1))
-
-    def _headers(self, chunk: _Chunk, since: int) -> list[int]:
-        """The line of each header, as far as they are found."""
-        found: list[int] = []
-        for header in chunk.headers:
-            hits = (self._searches[name].first([rule(header)], since, 1) for name, rule in LINE_RULES.items())
-            if not (hit := next(filter(None, hits), None)):
-                break
-            found += hit
-            since = hit[0] + 1
-        return found
-
-    def _place(self, hunk: Hunk, chunk: _Chunk, since: int, rules: list[str]) -> Placed | None:
-        if not hunk.old:
-            return Placed(hunk, since if chunk.headers and not chunk.at_end else len(self._lines), "exact")
-        last = len(self._lines) - len(hunk.old)
+    since = headers[-1] + 1 if headers else since
+    for reading in _readings(chunk):
+        if not (old := reading.old):
+            index = since if headers and not chunk.at_end else len(file.lines)
+            return _Found(reading, index, "exact", headers[0] if headers else index)
+        start = max(since, len(file.lines) - len(old)) if chunk.at_end else since
         for rule in rules:
-            wanted = list(map(LINE_RULES[rule], hunk.old))
-            if found := self._searches[rule].first(wanted, max(since, last) if chunk.at_end else since, 1):
-                return Placed(hunk, found[0], rule)
+            if hit := file.find(rule, old, start):
+                return _Found(reading, hit[0], rule, (headers or hit)[0])
+    return None
+
+
+def _rival(file: LineFile, found: list[_Found]) -> _Found | None:
+    """The next place where the last chunk fits as well as it does here, with those that lead to it."""
+    first, since, rival = found[0], found[0].opening + 1, None
+    if since > len(file.lines):
         return None
+    if header := first.hunk.headers[:1]:  # a later line must fit it as closely as this one
+        rule = next(rule for rule in LINE_RULES if file.fits(rule, header, first.opening))
+        if not file.find(rule, header, since):
+            return None
+    if len(found) > 1:  # a repeat that still comes before the second chunk leads to the same place
+        since = max(since, found[1].opening - len(first.hunk.old) + 1)
+    for one in found:
+        rival = _find(file, one.hunk, since, [one.matcher])
+        if rival is None or rival.hunk != one.hunk:
+            return None
+        since = rival.end
+    return rival
 
 
-def _readings(chunk: _Chunk) -> Iterator[Hunk]:
+def _hint(file: LineFile, chunk: _Chunk, since: int) -> str:
+    if since and _find(file, chunk, 0, ["exact"]):
+        return "fits only before the end of the hunk above it. Put hunks in the order of the file."
+    if missing := chunk.headers[len(_headers(file, chunk, since)) :]:
+        return f"has `@@ {missing[0][:120]}`, which is not a whole line there. {file.nearest(missing[0])}"
+    place = " at the end of the file" if chunk.at_end else " below its `@@` line" if chunk.headers else ""
+    return f"does not match{place}. " + file.nearest("\n".join(chunk.old))
+
+
+def _headers(file: LineFile, chunk: _Chunk, since: int) -> list[int]:
+    """The line of each header, as far as they are found."""
+    found: list[int] = []
+    for header in chunk.headers:
+        if not (hit := next(filter(None, (file.find(rule, [header], since) for rule in LINE_RULES)), None)):
+            break
+        found += hit
+        since = hit[0] + 1
+    return found
+
+
+def _readings(chunk: _Chunk) -> Iterator[_Chunk]:
     """Blank lines that end a chunk are context, or else only a gap before the next."""
-    count = len(chunk.lines)
-    while count and chunk.lines[count - 1] == (" ", ""):
+    lines, count = chunk.lines, len(chunk.lines)
+    while count and lines[count - 1] == (" ", ""):
         count -= 1
-    shorter = Hunk(None, None, chunk.lines[:count])
-    if count < len(chunk.lines) and shorter.old:
-        yield Hunk(None, None, chunk.lines)
+    shorter = replace(chunk, lines=lines[:count])
+    if count < len(lines) and shorter.old:
+        yield chunk
     yield shorter
-    if chunk.lines[-1:] == [("+", "")] and ("-", "") in chunk.lines:  # the file's last line break, as a line
-        last = len(chunk.lines) - 1 - chunk.lines[::-1].index(("-", ""))
-        if all(sign == "+" for sign, _ in chunk.lines[last + 1 :]) and any(Hunk(None, None, chunk.lines).old):
-            yield Hunk(None, None, [*chunk.lines[:last], *chunk.lines[last + 1 : -1]])
+    if lines[-1:] == [("+", "")] and ("-", "") in lines:  # the file's last line break, as a line
+        last = len(lines) - 1 - lines[::-1].index(("-", ""))
+        if all(sign == "+" for sign, _ in lines[last + 1 :]) and any(chunk.old):
+            yield replace(chunk, lines=[*lines[:last], *lines[last + 1 : -1]])
 
 
 TOOL = Tool(

@@ -18,8 +18,8 @@ from pydantic import Field, field_validator
 
 from agentlab.edits.draft import Draft
 from agentlab.edits.errors import EditError
-from agentlab.edits.hunks import Hunk, apply_hunks
-from agentlab.edits.tool import Arguments, Context, Tool
+from agentlab.edits.hunks import Hunk, LineFile, PatchReader, place_hunks
+from agentlab.edits.tool import Arguments, BoundTool, Tool
 from agentlab.edits.workspace import check_size
 
 _QUOTED = re.compile(r'"((?:[^"\\]|\\[abfnrtv"\\]|\\[0-3][0-7]{2})*)"')
@@ -69,12 +69,16 @@ class _Section:
     from_git: bool = False
 
 
-def apply(edit: ApplyUnifiedPatch, draft: Draft, _: Context) -> str:
+def apply(edit: ApplyUnifiedPatch, draft: Draft, _: BoundTool) -> str:
     check_size("The patch", len(edit.patch))
     sections = [_resolved(_unprefixed(section), draft) for section in _parse(edit.patch)]
     for expected in edit.expected_files:
         draft.check_hash(draft.resolve(expected.file), expected.sha256)
-    _expect_vacated_folders(sections, draft)
+    leaving = [s.old for s in sections if s.old and s.old != s.new and s.move != "copy"]
+    folders = {str(folder) for path in leaving for folder in PurePosixPath(path).parents[:-1]}
+    for section in sections:
+        if section.new in folders and section.new != section.old:
+            draft.expect_vacated(section.new)
     # git writes a copy against the source as it was before the whole patch.
     sources = {s.old: draft.read(s.old) for s in sections if s.old and s.move == "copy"}
     return "\n".join(_apply_section(section, draft, sources, edit.allow_fuzz) for section in sections)
@@ -99,22 +103,10 @@ def _resolved(section: _Section, draft: Draft) -> _Section:
             old = new = min(old, new, key=len)
         if old == new and old[:2] in ("a/", "b/") and draft.read(draft.resolve(old)) is None:
             old = new = old[2:]
-    resolved = replace(section, old=_resolve(old, draft), new=_resolve(new, draft))
-    if old and resolved.old != resolved.new and section.move != "copy" and draft.is_link(old):
+    source, target = (None if path is None else draft.resolve(path) for path in (old, new))
+    if old and source != target and section.move != "copy" and draft.is_link(old):
         raise EditError("PATCH_APPLY_ERROR", f"{old} is a symbolic link, which a patch cannot remove.")
-    return resolved
-
-
-def _resolve(path: str | None, draft: Draft) -> str | None:
-    return None if path is None else draft.resolve(path)
-
-
-def _expect_vacated_folders(sections: list[_Section], draft: Draft) -> None:
-    leaving = [s.old for s in sections if s.old and s.old != s.new and s.move != "copy"]
-    folders = {str(folder) for path in leaving for folder in PurePosixPath(path).parents[:-1]}
-    for section in sections:
-        if section.new in folders and section.new != section.old:
-            draft.expect_vacated(section.new)
+    return replace(section, old=source, new=target)
 
 
 def _apply_section(section: _Section, draft: Draft, sources: Mapping[str, bytes | None], fuzz: bool) -> str:
@@ -130,11 +122,14 @@ def _apply_section(section: _Section, draft: Draft, sources: Mapping[str, bytes 
         draft.write(new, b"" if old is None else sources[old] if section.move == "copy" else draft.read(old))
         draft.set_mode(new, draft.mode(old) if old else None)
     path = new or old or ""
-    text, matcher = apply_hunks(path, draft.text(path), section.hunks, fuzz=fuzz, from_git=section.from_git)
+    file = LineFile(draft.text(path), section.hunks, section.from_git)
+    text, matcher = file.patched(path, list(place_hunks(path, file, section.hunks, fuzz)))
     if new is None:
         return _delete(path, text, draft)
     draft.write_text(new, text, matcher if old else None)
-    _set_executable(new, section.executable, draft)
+    if section.executable is not None:
+        mode = draft.mode(new) or 0o644
+        draft.set_mode(new, mode | (mode & 0o444) >> 2 if section.executable else mode & ~0o111)
     if old is None or old == new:
         return f"{'Edited' if old else 'Created'} {new}."
     if section.move == "copy":
@@ -152,13 +147,7 @@ def _delete(path: str, left: str, draft: Draft) -> str:
     return f"Deleted {path}."
 
 
-def _set_executable(path: str, executable: bool | None, draft: Draft) -> None:
-    if executable is not None:
-        mode = draft.mode(path) or 0o644
-        draft.set_mode(path, mode | (mode & 0o444) >> 2 if executable else mode & ~0o111)
-
-
-def _files(arguments: Mapping[str, Any], _: Context) -> list[str]:
+def _files(arguments: Mapping[str, Any], _: BoundTool) -> list[str]:
     if not isinstance(patch := arguments.get("patch"), str):
         return []
     with suppress(EditError):
@@ -178,12 +167,8 @@ def _parse(patch: str) -> list[_Section]:
     return sections
 
 
-class _Parser:
+class _Parser(PatchReader):
     """A hunk ends where its lines end. Its counts only settle what a line means where that is in doubt."""
-
-    def __init__(self, lines: list[str]) -> None:
-        self._lines = lines
-        self._at = 0
 
     def sections(self) -> list[_Section]:
         sections: list[_Section] = []
@@ -217,8 +202,7 @@ class _Parser:
             old, new = _path_of(self._take()[4:]), _path_of(self._take()[4:])
             if not section.move:
                 section.old, section.new = old, new
-            while self._at < len(self._lines) and not self._peek():
-                self._at += 1
+            self._skip_blanks()
         if section.old is None and section.new is None:
             raise self._error(f"follows a header that names no file. {_FORM}")
         while self._peek().startswith("@@"):
@@ -232,7 +216,7 @@ class _Parser:
     def _hunk(self, from_git: bool) -> Hunk:
         ranges = _RANGES.match(self._take())
         old, new = (int(ranges[2] or 1), int(ranges[3] or 1)) if ranges else (-1, -1)
-        hunk = Hunk(int(ranges[1]), old) if ranges else Hunk(None, None)
+        hunk = Hunk([], int(ranges[1]), old) if ranges else Hunk()
         blanks = 0  # empty lines at the end: context without its space, or only a gap
         promised = None  # how many lines it had when the counts were met
         while self._in_hunk(old, new, blanks, from_git):
@@ -287,17 +271,6 @@ class _Parser:
 
     def _at_file_header(self) -> bool:
         return self._peek().startswith("--- ") and self._peek(1).startswith("+++ ")
-
-    def _peek(self, ahead: int = 0) -> str:
-        return self._lines[self._at + ahead] if self._at + ahead < len(self._lines) else ""
-
-    def _take(self) -> str:
-        self._at += 1
-        return self._lines[self._at - 1]
-
-    def _error(self, problem: str, back: int = 0) -> EditError:
-        line = self._peek(-back)[:120]
-        return EditError("PATCH_PARSE_ERROR", f"Line {self._at + 1 - back} of the patch, {line!r}, {problem}")
 
 
 def _path_of(text: str) -> str | None:

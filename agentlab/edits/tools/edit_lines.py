@@ -1,6 +1,5 @@
 """Replace, delete or insert lines that the model addresses by the ids which `read_lines` showed."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
@@ -9,7 +8,7 @@ from pydantic import Field
 from agentlab.edits.draft import Draft
 from agentlab.edits.errors import EditError
 from agentlab.edits.hunks import Hunk, LineFile, Placed
-from agentlab.edits.tool import Arguments, Context, FilePath, Tool
+from agentlab.edits.tool import Arguments, BoundTool, FilePath, Tool
 from agentlab.edits.tools.read_lines import LINE_ID, line_ids, listing
 
 _MAX_OPERATIONS = 1000
@@ -30,46 +29,38 @@ class EditLines(Arguments):
     )
 
 
-@dataclass(frozen=True)
-class _Change:
-    start: int
-    stop: int
-    lines: list[str]
-
-    def placed(self, old: list[str]) -> Placed:
-        signed = [("-", line) for line in old[self.start : self.stop]] + [("+", line) for line in self.lines]
-        return Placed(Hunk(None, None, signed), self.start, "line_hash")
-
-
-def apply(edit: EditLines, draft: Draft, _: Context) -> str:
+def apply(edit: EditLines, draft: Draft, _: BoundTool) -> str:
     path = draft.resolve(edit.file)
     file = LineFile(draft.text(path))
     # Between two lines, what follows the first comes before what precedes the second.
     operations = sorted(edit.edits, key=lambda operation: operation.op != "insert_after")
-    changes = sorted((_change(one, file.lines, path) for one in operations), key=lambda c: (c.start, c.stop))
+    changes = sorted((_change(one, file.lines, path) for one in operations), key=lambda c: (c.index, c.end))
     for earlier, later in pairwise(changes):
-        if later.start < earlier.stop:
-            raise EditError("INVALID_EDIT_SPEC", f"Two edits overlap at line {later.start + 1}. Merge them.")
-    text, matcher = file.patched(path, [change.placed(file.lines) for change in changes])
+        if later.index < earlier.end:
+            raise EditError("INVALID_EDIT_SPEC", f"Two edits overlap at line {later.index + 1}. Merge them.")
+    text, matcher = file.patched(path, changes)
     draft.replace_text(path, text, matcher)
     return "\n".join([f"Edited {path}. The lines there are now:", *_result(changes, LineFile(text).lines)])
 
 
-def _change(operation: Operation, lines: list[str], path: str) -> _Change:
+def _change(operation: Operation, lines: list[str], path: str) -> Placed:
     new = [line for text in operation.lines for line in text.removesuffix("\n").split("\n")]
     _check_no_ids(new, lines)
+    start, stop = _range(operation, lines, path)
+    signed = [("-", line) for line in lines[start:stop]] + [("+", line) for line in new]
+    return Placed(Hunk(signed), start, "line_hash")
+
+
+def _range(operation: Operation, lines: list[str], path: str) -> tuple[int, int]:
     if operation.op == "insert_after" and operation.start.strip() == "0":
-        return _Change(0, 0, new)
+        return 0, 0
     first = _index(operation.start, lines, path)
     last = _index(operation.end, lines, path) if operation.end else first
-    if operation.op != "replace":
-        if last != first:
-            raise EditError("INVALID_EDIT_SPEC", f"{operation.op} takes no `end`.")
-        at = first + (operation.op == "insert_after")
-        return _Change(at, at, new)
+    if operation.op != "replace" and last != first:
+        raise EditError("INVALID_EDIT_SPEC", f"{operation.op} takes no `end`.")
     if last < first:
         raise EditError("INVALID_EDIT_SPEC", f"`end` (line {last + 1}) is before `start` (line {first + 1}).")
-    return _Change(first, last + 1, new)
+    return first + (operation.op == "insert_after"), last + (operation.op != "insert_before")
 
 
 def _index(line_id: str, lines: list[str], path: str) -> int:
@@ -102,13 +93,13 @@ def _check_no_ids(new: list[str], lines: list[str]) -> None:
                 )
 
 
-def _result(changes: list[_Change], lines: list[str]) -> list[str]:
+def _result(changes: list[Placed], lines: list[str]) -> list[str]:
     shown: list[str] = []
     shift = done = 0
     for change in changes:
-        start, stop = change.start + shift - 1, change.start + shift + len(change.lines) + 1
+        start, stop = change.index + shift - 1, change.index + shift + len(change.hunk.new) + 1
         shown += listing(lines, max(start, done), min(stop, start + _SHOWN_LINES + 1))
-        shift, done = shift + len(change.lines) - (change.stop - change.start), stop
+        shift, done = shift + len(change.hunk.new) - (change.end - change.index), stop
         if len(shown) > _SHOWN_LINES:
             return [*shown[:_SHOWN_LINES], "(Read the file for the rest.)"]
     return shown

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from agentlab.edits.draft import Draft
 from agentlab.edits.errors import EditError
-from agentlab.edits.tool import Arguments, BoundTool, Context, Tool, ToolSpec
+from agentlab.edits.tool import Arguments, BoundTool, Tool, ToolSpec
 
 _MAX_EDITS = 1000
 
@@ -18,51 +18,51 @@ class EditTransaction(Arguments):
     )
 
 
-def apply(transaction: EditTransaction, draft: Draft, context: Context) -> str:
+def apply(transaction: EditTransaction, draft: Draft, bound: BoundTool) -> str:
     messages = []
     for number, edit in enumerate(transaction.edits, 1):
         try:
             arguments = {key: value for key, value in edit.items() if key != "tool"}
-            messages.append(_tool(edit, context).apply(arguments, draft))
+            messages.append(_tool(edit, bound).apply(arguments, draft))
         except EditError as error:
             place = f"Edit {number} of {len(transaction.edits)} failed, so none was applied."
             raise EditError(error.code, f"{place} {error.message}") from error
     return "\n".join(messages)
 
 
-def _tool(edit: Mapping[str, Any], context: Context) -> BoundTool:
-    name, known = edit.get("tool"), ", ".join(context.peers)
+def _tool(edit: Mapping[str, Any], bound: BoundTool) -> BoundTool:
+    name, known = edit.get("tool"), ", ".join(bound.peers)
     if not isinstance(name, str):
         raise EditError("INVALID_EDIT_SPEC", f"It needs `tool`, one of: {known}.")
-    if name not in context.peers:
+    if name not in bound.peers:
         raise EditError("UNKNOWN_EDIT_TOOL", f"`tool` is {name[:80]!r}, and must be one of: {known}.")
-    return context.peers[name]
+    return bound.peers[name]
 
 
-def _files(arguments: Mapping[str, Any], context: Context) -> list[str]:
+def _files(arguments: Mapping[str, Any], bound: BoundTool) -> list[str]:
     edits, paths = arguments.get("edits"), []
     for edit in edits[:_MAX_EDITS] if isinstance(edits, list) else []:
         if not isinstance(edit, Mapping):
             continue
-        if tool := context.peers.get(str(edit.get("tool"))):
+        if tool := bound.peers.get(str(edit.get("tool"))):
             paths += tool.files(edit)
         elif isinstance(edit.get("file"), str):
             paths.append(edit["file"])
     return paths
 
 
-def _compose(spec: ToolSpec, context: Context) -> ToolSpec:
+def _compose(spec: ToolSpec, bound: BoundTool) -> ToolSpec:
     """An edit is one flat object with every peer's arguments, as not all providers take a union."""
     properties: dict[str, Any] = {}
     users: dict[str, list[str]] = {}
-    for name, peer in context.peers.items():
+    for name, peer in bound.peers.items():
         for argument, schema in peer.spec.schema["properties"].items():
             users.setdefault(argument, []).append(name)
             properties[argument] = schema | {"description": f"As in {', '.join(users[argument])}."}
-    tool = {"type": "string", "enum": list(context.peers), "description": "The tool that makes this edit."}
+    tool = {"type": "string", "enum": list(bound.peers), "description": "The tool that makes this edit."}
     item = {"type": "object", "properties": {"tool": tool} | properties, "required": ["tool"]}
     schema = spec.schema | {"properties": {"edits": spec.schema["properties"]["edits"] | {"items": item}}}
-    return ToolSpec(spec.name, spec.description.format(tools=" or ".join(context.peers)), schema)
+    return ToolSpec(spec.name, spec.description.format(tools=" or ".join(bound.peers)), schema)
 
 
 TOOL = Tool(

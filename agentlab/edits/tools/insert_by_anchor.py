@@ -7,7 +7,7 @@ from pydantic import Field
 from agentlab.edits.draft import Draft
 from agentlab.edits.errors import EditError
 from agentlab.edits.text import Span, Text, count_lines, nearest
-from agentlab.edits.tool import Arguments, Context, FilePath, Tool
+from agentlab.edits.tool import Arguments, BoundTool, FilePath, Tool
 
 
 class InsertByAnchor(Arguments):
@@ -20,19 +20,9 @@ class InsertByAnchor(Arguments):
     max_insert_lines: int = Field(200, ge=1, description="Refuse longer content. Default 200.")
 
 
-def apply(edit: InsertByAnchor, draft: Draft, _: Context) -> str:
+def apply(edit: InsertByAnchor, draft: Draft, _: BoundTool) -> str:
     path = draft.resolve(edit.file)
     text = Text(draft.text(path))
-    _check_guards(edit, text, path)
-    anchors = _anchors(edit, text, path)
-    points = [anchor.start if edit.position == "before" else anchor.end for anchor in anchors]
-    spans, matcher = [Span(point, point) for point in points], text.matcher(edit.anchor, anchors)
-    content = edit.content if matcher == "exact" else edit.content.replace("\r\n", "\n")
-    draft.replace_text(path, text.splice(spans, content, appended=edit.position == "after"), matcher)
-    return f"Edited {path} at {text.where(spans)}."
-
-
-def _check_guards(edit: InsertByAnchor, text: Text, path: str) -> None:
     if not edit.anchor:
         raise EditError("INVALID_EDIT_SPEC", "`anchor` is empty. Quote the text to insert beside.")
     if edit.must_not_already_contain and (found := text.find(edit.must_not_already_contain)):
@@ -44,6 +34,12 @@ def _check_guards(edit: InsertByAnchor, text: Text, path: str) -> None:
             "MAX_CHANGE_LIMIT_EXCEEDED",
             f"`content` has {lines} lines, and max_insert_lines is {edit.max_insert_lines}. Raise it.",
         )
+    anchors = _anchors(edit, text, path)
+    points = [anchor.start if edit.position == "before" else anchor.end for anchor in anchors]
+    spans, matcher = [Span(point, point) for point in points], text.matcher(edit.anchor, anchors)
+    content = edit.content if matcher == "exact" else edit.content.replace("\r\n", "\n")
+    draft.replace_text(path, text.splice(spans, content, appended=edit.position == "after"), matcher)
+    return f"Edited {path} at {text.where(spans)}."
 
 
 def _anchors(edit: InsertByAnchor, text: Text, path: str) -> list[Span]:

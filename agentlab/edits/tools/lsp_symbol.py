@@ -10,7 +10,7 @@ from agentlab.edits.draft import Draft
 from agentlab.edits.errors import EditError
 from agentlab.edits.symbols import Symbol
 from agentlab.edits.text import BOM, Span, Text
-from agentlab.edits.tool import Arguments, Context, FilePath, Sha256, Tool
+from agentlab.edits.tool import Arguments, BoundTool, FilePath, Sha256, Tool
 
 _KEYWORDS = re.compile(
     r"(?P<export>export\s+(default\s+)?)?(?P<declare>declare\s+)?(?P<declarer>(const|let|var|type)\s+)?(?=[\w${\[])"
@@ -47,14 +47,14 @@ class LspSymbol(Arguments):
     expected_sha256: Sha256 = ""
 
 
-def apply(edit: LspSymbol, draft: Draft, context: Context) -> str:
+def apply(edit: LspSymbol, draft: Draft, bound: BoundTool) -> str:
     path = draft.resolve(edit.file)
     text = Text(draft.text(path, edit.expected_sha256))
     if not edit.name:
         raise EditError("INVALID_EDIT_SPEC", "`name` is empty.")
-    if context.symbols is None:
+    if bound.symbols is None:
         raise EditError("LSP_UNAVAILABLE", "No language server is set up.")
-    found = context.symbols.symbols(path, text.raw)
+    found = bound.symbols.symbols(path, text.raw)
     defined = [symbol for symbol in found if _is_definition(symbol, text.raw, path)]
     symbol = _choose(edit, defined, text, path)
     _check_nothing_else_is_lost(symbol, defined, edit.new_text)

@@ -10,7 +10,7 @@ from pydantic import Field
 from agentlab.edits.draft import Draft
 from agentlab.edits.errors import EditError
 from agentlab.edits.hunks import LineFile
-from agentlab.edits.tool import Arguments, Context, FilePath, Tool
+from agentlab.edits.tool import Arguments, BoundTool, FilePath, Tool
 
 _SHOWN_WIDTH = 2000
 LINE_ID = re.compile(r"(\d{1,9}):([0-9a-f]{3})")
@@ -28,7 +28,7 @@ class ReadLines(Arguments):
     )
 
 
-def apply(read: ReadLines, draft: Draft, _: Context) -> str:
+def apply(read: ReadLines, draft: Draft, _: BoundTool) -> str:
     path = draft.resolve(read.file)
     text = draft.text(path)
     if "\0" in text[:8000]:

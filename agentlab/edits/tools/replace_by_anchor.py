@@ -5,7 +5,7 @@ from pydantic import Field
 from agentlab.edits.draft import Draft
 from agentlab.edits.errors import EditError
 from agentlab.edits.text import Span, Text, count_lines, nearest
-from agentlab.edits.tool import Arguments, Context, FilePath, Sha256, Tool
+from agentlab.edits.tool import Arguments, BoundTool, FilePath, Sha256, Tool
 
 
 class ReplaceByAnchor(Arguments):
@@ -19,7 +19,7 @@ class ReplaceByAnchor(Arguments):
     expected_sha256: Sha256 = ""
 
 
-def apply(edit: ReplaceByAnchor, draft: Draft, _: Context) -> str:
+def apply(edit: ReplaceByAnchor, draft: Draft, _: BoundTool) -> str:
     path = draft.resolve(edit.file)
     text = Text(draft.text(path, edit.expected_sha256))
     if not (edit.start_anchor and edit.end_anchor):

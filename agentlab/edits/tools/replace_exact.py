@@ -5,7 +5,7 @@ from pydantic import Field
 from agentlab.edits.draft import Draft
 from agentlab.edits.errors import EditError
 from agentlab.edits.text import Span, Text, nearest
-from agentlab.edits.tool import Arguments, Context, FilePath, Sha256, Tool
+from agentlab.edits.tool import Arguments, BoundTool, FilePath, Sha256, Tool
 
 
 class ReplaceExact(Arguments):
@@ -17,7 +17,7 @@ class ReplaceExact(Arguments):
     expected_sha256: Sha256 = ""
 
 
-def apply(edit: ReplaceExact, draft: Draft, _: Context) -> str:
+def apply(edit: ReplaceExact, draft: Draft, _: BoundTool) -> str:
     path = draft.resolve(edit.file)
     text = Text(draft.text(path, edit.expected_sha256))
     if not edit.old:

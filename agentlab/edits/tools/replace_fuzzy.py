@@ -6,7 +6,7 @@ from agentlab.edits.draft import Draft
 from agentlab.edits.errors import EditError
 from agentlab.edits.fuzzy import RULES, Rule, find_match
 from agentlab.edits.text import Text, nearest
-from agentlab.edits.tool import Arguments, Context, FilePath, Options, Tool
+from agentlab.edits.tool import Arguments, BoundTool, FilePath, Options, Tool
 
 
 class ReplaceFuzzy(Arguments):
@@ -19,15 +19,15 @@ class FuzzyOptions(Options):
     rules: list[Rule] = list(RULES)
 
 
-def apply(edit: ReplaceFuzzy, draft: Draft, context: Context) -> str:
-    assert isinstance(context.options, FuzzyOptions)
+def apply(edit: ReplaceFuzzy, draft: Draft, bound: BoundTool) -> str:
+    assert isinstance(bound.options, FuzzyOptions)
     path = draft.resolve(edit.file)
     text = Text(draft.text(path))
     if not edit.old:
         raise EditError("OLD_TEXT_EMPTY", "`old` is empty. Quote the text to replace.")
     if edit.old == edit.new:
         raise EditError("NO_CHANGES", "`old` and `new` are the same.")
-    match = find_match(text.raw, edit.old, context.options.rules)
+    match = find_match(text.raw, edit.old, bound.options.rules)
     if match is None:
         raise EditError("OLD_TEXT_NOT_FOUND", f"`old` is not in {path}. {nearest(text.plain, edit.old)}")
     if len(match.spans) > 1:
