@@ -7,8 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from agentlab.core.records import Reply, RequestedCall
 from agentlab.core.trajectory import Usage
-from agentlab.gateway.wires import PATHS, read_request
-from agentlab.gateway.wires.common import Conversation
+from agentlab.gateway.wires import PATHS, Conversation, read_request
 from agentlab.rehearsal.rendering import render
 
 KEY = "sk-dummy-5f3a9c1e7b2d4086"

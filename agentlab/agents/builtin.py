@@ -22,6 +22,7 @@ from agentlab.core.transcript import CallOutcome
 from agentlab.edits.errors import EditError
 from agentlab.edits.tool import ToolSpec
 from agentlab.gateway import wires
+from agentlab.gateway.answers import new_answer
 from agentlab.gateway.tools import WRITE_FILE
 from agentlab.sandbox.programs import Platform
 from agentlab.sandbox.protocol import Command, Exit
@@ -139,7 +140,7 @@ class _Model:
             if self._session.should_stop():
                 raise _Stopped
             status, raw = self._post(body)
-            answer = wires.new_answer(self._wire)
+            answer = new_answer(self._wire)
             answer.feed_body(raw)
             if status == 200 and not answer.error and (reply := answer.reply):
                 self._history += self._said(json.loads(raw.decode(errors="replace")))

@@ -24,7 +24,7 @@ from agentlab.config.stacks import Files, declared_name, merged, section, table_
 from agentlab.core.trajectory import Json
 from agentlab.gateway.bridge import SERVER
 from agentlab.gateway.server import HOOK, MCP
-from agentlab.gateway.wires.common import Conversation
+from agentlab.gateway.wires import Conversation
 from agentlab.sandbox.programs import Platform, install_npm
 from agentlab.sandbox.protocol import Exit
 

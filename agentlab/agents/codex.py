@@ -28,7 +28,7 @@ from agentlab.core.trajectory import Json
 from agentlab.gateway.bridge import SERVER
 from agentlab.gateway.server import MCP
 from agentlab.gateway.tools import WRITE_FILE
-from agentlab.gateway.wires.common import Conversation
+from agentlab.gateway.wires import Conversation
 from agentlab.sandbox.programs import Platform, install_npm, install_ripgrep
 from agentlab.sandbox.protocol import Exit
 

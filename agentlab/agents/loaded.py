@@ -11,7 +11,7 @@ from agentlab.agents.protocol import Session
 from agentlab.config.stacks import INSTRUCTIONS, Files, declared_name
 from agentlab.core.files import decode
 from agentlab.core.trajectory import Json
-from agentlab.gateway.wires.common import Conversation
+from agentlab.gateway.wires import Conversation
 
 INSPECTED = ".agentlab/inspected"  # in the home folder of a run that `inspect` will follow
 SETTINGS_FILES = ("opencode.json", "opencode.jsonc", "settings.json", ".mcp.json", "mcp.json", "config.toml")

@@ -12,7 +12,7 @@ from agentlab.agents.launch import RELEASE, Launch, anywhere
 from agentlab.agents.loaded import Loaded
 from agentlab.agents.protocol import AgentSetup, Session
 from agentlab.core.errors import UserError
-from agentlab.gateway.wires.common import Conversation
+from agentlab.gateway.wires import Conversation
 from agentlab.sandbox.programs import Platform, install_npm
 from agentlab.sandbox.protocol import Exit
 

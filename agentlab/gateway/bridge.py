@@ -15,7 +15,7 @@ from agentlab.gateway import wires
 from agentlab.gateway.ledger import Exchange
 from agentlab.gateway.policy import Policy
 from agentlab.gateway.tools import ToolEndpoint
-from agentlab.gateway.wires.common import string, table
+from agentlab.gateway.wires import string, table
 
 SERVER = "lab"
 _GREETING = {

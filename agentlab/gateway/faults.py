@@ -11,7 +11,8 @@ from email.utils import parsedate_to_datetime
 from typing import Literal
 
 from agentlab.core.trajectory import OVERFLOW
-from agentlab.gateway.wires.common import Answer, parse_object, string, table
+from agentlab.gateway.answers import Answer
+from agentlab.gateway.wires import parse_object, string, table
 
 Kind = Literal[
     "passing",  # it may go away
@@ -58,8 +59,8 @@ class Fault:
 class Backoff:
     """One for each upstream, so that an outage pauses every trial on it."""
 
-    def __init__(self, first_delay_s: float = 0.5) -> None:
-        self.first_delay_s = first_delay_s
+    def __init__(self) -> None:
+        self.first_delay_s = 0.5
         self.resume_at = 0.0  # on the monotonic clock
         self.reason = ""
         self._rounds = 0
@@ -72,12 +73,12 @@ class Backoff:
         growth = 2.0 ** min(failures - 1, 20) * random.uniform(0.75, 1)
         return min(self.first_delay_s * growth, _LONGEST_DELAY_S)
 
-    def failed(self, reason: str, retry_after_s: float | None) -> None:
+    def failed(self, fault: Fault) -> None:
         if not self.remaining_s:  # requests that fail together are one round
             self._rounds += 1
-        delay_s = min(retry_after_s, _LONGEST_RETRY_AFTER_S) if retry_after_s else self.delay_s(self._rounds)
+        delay_s = min(fault.retry_after_s or self.delay_s(self._rounds), _LONGEST_RETRY_AFTER_S)
         self.resume_at = max(self.resume_at, time.monotonic() + delay_s)
-        self.reason = reason
+        self.reason = fault.message
 
     def succeeded(self) -> None:
         self._rounds = 0
@@ -90,8 +91,11 @@ def of_response(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
 
 def of_answer(answer: Answer) -> Fault | None:
     """What is wrong with a reply that began as a success, once no more of it will come."""
-    if answer.error:
-        return _of_error(answer.error)
+    if text := answer.error:
+        code = table(table(parse_object(text)).get("error")).get("code")
+        assumed = 400 if re.search("invalid_request|invalid_prompt|content_policy", text) else 500
+        status = code if isinstance(code, int) and 400 <= code < 600 else assumed
+        return Fault(_kind(status, text), f"error in the reply: {_message(text)}")
     if answer.closed_early or not (answer.ended or answer.finish):
         problem = "cut short" if answer.reply or not answer.malformed else "malformed"
         return Fault("passing", f"the reply was {problem}")
@@ -111,13 +115,6 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
     return None
-
-
-def _of_error(text: str) -> Fault:
-    code = table(table(parse_object(text)).get("error")).get("code")
-    assumed = 400 if re.search("invalid_request|invalid_prompt|content_policy", text) else 500
-    status = code if isinstance(code, int) and 400 <= code < 600 else assumed
-    return Fault(_kind(status, text), f"error in the reply: {_message(text)}")
 
 
 def _kind(status: int, text: str) -> Kind:

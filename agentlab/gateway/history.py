@@ -15,7 +15,7 @@ from agentlab.core.trajectory import Json
 from agentlab.edits.tool import ToolSpec
 from agentlab.gateway import wires
 from agentlab.gateway.bridge import SERVER
-from agentlab.gateway.wires.common import Conversation, string, table, tables
+from agentlab.gateway.wires import Conversation, string, table, tables
 
 _DAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +"
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
@@ -55,7 +55,7 @@ class Turn:
 
 
 def turns_of(wire: Wire, body: Json) -> list[Turn]:
-    turns, seen, field = list[Turn](), Counter[Hashable](), _field(wire)
+    turns, seen, field = list[Turn](), Counter[Hashable](), wires.HISTORY[wire]
     for by_model, group in groupby(tables(body.get(field)), _is_models):
         said = wires.read_request(wire, {field: (items := list(group))})
         texts = tuple(message.text for message in said.messages)
@@ -106,7 +106,7 @@ class History:
             if message and previous == message[0]:
                 items.append({"role": "user", "content": message[1]})
             previous = turn.key
-        return body | {_field(self._wire): items} if turns else body
+        return body | {wires.HISTORY[self._wire]: items} if turns else body
 
 
 def with_tools(body: Json, withdrawn: Collection[str], specs: Mapping[str, ToolSpec]) -> Json:
@@ -141,10 +141,6 @@ def is_sealed(wire: Wire, body: Json) -> bool:
         return hidden or any(own.get(name) for name in _SEALS) or any(map(sealed, own.values()))
 
     return any(sealed(turn.items) for turn in turns_of(wire, body) if turn.by_model)
-
-
-def _field(wire: Wire) -> str:
-    return "input" if wire == "responses" else "messages"
 
 
 def _field_key(name: str, body: Json) -> Hashable:

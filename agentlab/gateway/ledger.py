@@ -5,18 +5,19 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from agentlab.config.settings import Wire
 from agentlab.core.records import Reply, RequestedCall, RequestRecord, ToolResult
 from agentlab.core.trajectory import Json, Purpose, Usage
 from agentlab.gateway import wires
+from agentlab.gateway.answers import Answer, new_answer
 from agentlab.gateway.clock import Clock
 from agentlab.gateway.deltas import Bodies
 from agentlab.gateway.faults import Fault
 from agentlab.gateway.policy import Policy, Stop
-from agentlab.gateway.prices import Pricer, Terms
-from agentlab.gateway.wires.common import Answer, Conversation, table, tier_in
+from agentlab.gateway.prices import Pricer
+from agentlab.gateway.wires import Conversation, table
 
 # Some agents keep their tools in the request that asks for a summary.
 _SUMMARY_REQUEST = re.compile(
@@ -50,8 +51,8 @@ class Exchange:
     record: RequestRecord
     conversation: Conversation
     answer: Answer
+    body: Json
     size: int
-    tier: dict[str, str]  # the one that it asks for
     refusal: str | None = None
     fault: Fault | None = None
     settled: bool = False
@@ -59,17 +60,15 @@ class Exchange:
     began: float = field(default_factory=time.monotonic)
 
 
-@dataclass(frozen=True)
-class _Ending:
+class _Ending(NamedTuple):
     """How a request ended."""
 
-    index: int = -1
+    request: int = -1
     fault: Fault | None = None
     final: bool = False  # a whole reply that calls no tool
 
 
-@dataclass(frozen=True)
-class _Thread:
+class _Thread(NamedTuple):
     """What stays the same from one request of a conversation to the next."""
 
     opening: tuple[str, ...]
@@ -90,32 +89,34 @@ class Ledger:
         record: Callable[[RequestRecord], None],
         clock: Clock,
     ) -> None:
-        self.policy = policy
-        self.stop: Stop | None = None
-        self.steps = 0
+        self.policy, self.clock = policy, clock
+        self.stop: Stop | None = None  # set once the trial must end; every model request is then refused
+        self.steps = 0  # whole replies to the main loop and to subagents
         self.first_request: Conversation | None = None
         self.first_wire: Wire | None = None
-        self.clock = clock
-        self.out_of_time = False
         self._spend, self._pricer, self._record = spend, pricer, record
         self._threads, self._bodies = Threads(policy.calls_tools), Bodies()
         self._requests = self._tokens = self._replayed_steps = 0
         self._cost = 0.0
         self._refusal: str | None = None
         self._last = self._last_main = _Ending()
+        self._out_of_time = False
 
     @property
     def finished(self) -> bool:
+        """Whether the main loop's last reply was whole and called no tool, as a final answer is."""
         return self._last_main.final
+
+    def call_time(self) -> None:
+        """The trial's time is used up. How the requests that this cuts off end says nothing of the provider."""
+        self._out_of_time = True
 
     def halt(self, stop: Stop | None) -> None:
         """The first reason stands, unless a later one concerns the whole run."""
         if stop and (self.stop is None or (stop.fatal and not self.stop.fatal)):
             self.stop = stop
 
-    def admit(
-        self, wire: Wire, body: Json, size: int, auxiliary: bool = False, headers: Collection[str] = ()
-    ) -> Exchange:
+    def admit(self, wire: Wire, body: Json, size: int, auxiliary: bool, headers: Collection[str]) -> Exchange:
         """Decide on a request before anything is forwarded. Every exchange must then be settled."""
         conversation = wires.read_request(wire, body)
         refusal = self.policy.refusal(wire, body)
@@ -136,7 +137,7 @@ class Ledger:
         else:
             self._check(wire, conversation, record)
         refusal = self.stop.reason if self.stop else refusal
-        return Exchange(record, conversation, wires.new_answer(wire), size, tier_in(body), refusal)
+        return Exchange(record, conversation, new_answer(wire), body, size, refusal)
 
     def check_budget(self) -> None:
         if self._spend.exhausted:
@@ -146,17 +147,19 @@ class Ledger:
         if exchange.settled:
             return
         exchange.settled = True
-        exchange.fault = exchange.fault or _emptiness(exchange)
-        record, answer, fault = exchange.record, exchange.answer, exchange.fault
+        record, answer = exchange.record, exchange.answer
         record.duration_s = time.monotonic() - exchange.began
-        record.error = fault.message if fault else record.error
         record.served_model, record.reply, record.usage = answer.model, answer.reply, answer.usage
+        # A bill with no reply is in order only for a side request, such as the provider's own compaction.
+        if answer.ended and record.reply is None and record.purpose != "auxiliary":
+            exchange.fault = exchange.fault or Fault("passing", "the reply was empty")
+        record.error = exchange.fault.message if exchange.fault else record.error
         if exchange.replays:
             record.replayed, record.served_model, record.usage = True, None, Usage(0, None, None, 0)
         if record.reply and record.error:
             record.reply.calls = _whole_calls(record.reply.calls, exchange.conversation)
         if exchange.refusal is None:
-            self._note_ending(record, fault)
+            self._note_ending(record, exchange.fault)
         try:
             try:
                 self._charge(exchange)
@@ -166,6 +169,7 @@ class Ledger:
             self.halt(Stop("infra_error", f"a request could not be recorded: {error}"))
 
     def outcome(self) -> Stop | None:
+        """What overrides the agent's own exit, if anything. Final once every exchange is settled."""
         if self.stop:
             return self.stop
         # While the main loop has work left, a failed summary or subagent ends the agent too.
@@ -201,10 +205,10 @@ class Ledger:
     def _note_ending(self, record: RequestRecord, fault: Fault | None) -> None:
         whole = record.reply if record.error is None else None
         ending = _Ending(record.index, fault, final=whole is not None and not whole.calls)
-        if not self.out_of_time:
-            if record.index > self._last.index:
+        if not self._out_of_time:
+            if record.index > self._last.request:
                 self._last = ending
-            if record.purpose == "main" and record.index > self._last_main.index:
+            if record.purpose == "main" and record.index > self._last_main.request:
                 self._last_main = ending
         if record.reply and record.reply.finish:
             self._threads.replied(record.reply)
@@ -222,9 +226,7 @@ class Ledger:
         if record.reply is None and record.usage == Usage() and not record.abandoned:
             return
         pricer = self._pricer and self._pricer.for_model(record.model or "")
-        terms = Terms(
-            answer.hour_cache_tokens, answer.web_searches, answer.tier, exchange.tier, answer.passes
-        )
+        terms = answer.terms(exchange.body)
         record.cost_usd = record.billed_usd = answer.reported_cost
         if pricer:
             record.cost_usd, record.billed_usd = pricer.charge(record.usage, terms, answer.reported_cost)
@@ -303,21 +305,10 @@ def denial(fault: Fault) -> Stop:
     return Stop("infra_error", f"the provider refused: {fault.message}", recurring=True)
 
 
-def _emptiness(exchange: Exchange) -> Fault | None:
-    """A bill with no reply. That is in order only for a side request, such as the provider's own compaction."""
-    empty = exchange.answer.ended and exchange.answer.reply is None
-    return (
-        Fault("passing", "the reply was empty") if empty and exchange.record.purpose != "auxiliary" else None
-    )
-
-
 def _whole_calls(calls: list[RequestedCall], conversation: Conversation) -> list[RequestedCall]:
     """A call whose arguments broke off in transit would otherwise count as the model's failed call."""
-    take_input = {
-        tool.name
-        for tool in conversation.tools
-        if tool.freeform or "input" in table(tool.schema.get("properties"))
-    }
+    tools = conversation.tools
+    take_input = {t.name for t in tools if t.freeform or "input" in table(t.schema.get("properties"))}
     return [call for call in calls if call.tool in take_input or call.arguments.keys() - {"input"}]
 
 

@@ -7,7 +7,7 @@ from agentlab.config.settings import Limits, Wire
 from agentlab.core.records import Status
 from agentlab.core.trajectory import Json
 from agentlab.gateway.providers import ALL_WIRES
-from agentlab.gateway.wires.common import string
+from agentlab.gateway.wires import string
 
 
 @dataclass(frozen=True)

@@ -58,9 +58,15 @@ class Pricer:
             return None
         if terms.passes:
             return self._cost_by_pass(terms)
-        if self.declared:
-            return _declared_cost(self.declared, usage)
-        return _listed_cost(self.model, usage, terms, self._moment)
+        if (prices := self.declared) is None:
+            return self._listed_cost(usage, terms)
+        parts = [
+            (usage.input_tokens, prices.input),
+            (usage.cache_read_tokens, prices.cache_read),
+            (usage.cache_write_tokens, prices.cache_write),
+            (usage.output_tokens, prices.output),
+        ]
+        return sum((n or 0) * (prices.input if price is None else price) for n, price in parts) / 1e6
 
     def charge(self, usage: Usage, terms: Terms, reported: float | None) -> tuple[float | None, float | None]:
         """A request's cost on the run's price list, by which arms are compared, and what was billed for it."""
@@ -103,6 +109,30 @@ class Pricer:
             total, rest = total + cost, replace(rest, hour_cache_tokens=0, web_searches=0)
         return total
 
+    def _listed_cost(self, usage: Usage, terms: Terms) -> float | None:
+        import genai_prices
+
+        if not (listing := _listing(self.model.provider, self.model.id)):
+            return None
+        (provider, listed), served = listing, dict(terms.served)
+        if provider.id == "anthropic":
+            served.pop("service_tier", None)  # its priority tier is capacity bought ahead, at no other price
+        priced = {pair for variant in listed.price_variants or () for pair in variant.when.items()}
+        if any(tier in _PREMIUM_TIERS and (name, tier) not in priced for name, tier in served.items()):
+            return None
+        read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
+        counts = genai_prices.Usage(
+            input_tokens=(usage.input_tokens or 0) + read + written,  # its input includes the cache
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            cache_write_1h_tokens=min(terms.hour_cache_tokens, written),
+            output_tokens=usage.output_tokens,
+            web_searches=terms.web_searches,
+        )
+        tier = {**terms.asked, **served}
+        price = listed.calc_price(counts, provider, genai_request_timestamp=self._moment, price_context=tier)
+        return float(price.total_price)
+
     @property
     def _moment(self) -> datetime:
         return datetime.combine(self.day, _PRICED_AT) if self.day else datetime.now(UTC)
@@ -123,42 +153,6 @@ def price_of(
     if prices is None and (model.synthetic or model.provider in LOCAL):
         prices = _FREE
     return Pricer(model, prices, others or {}, day) if prices or _listing(model.provider, model.id) else None
-
-
-def _declared_cost(prices: Prices, usage: Usage) -> float:
-    parts = [
-        (usage.input_tokens, prices.input),
-        (usage.cache_read_tokens, prices.cache_read),
-        (usage.cache_write_tokens, prices.cache_write),
-        (usage.output_tokens, prices.output),
-    ]
-    return sum((tokens or 0) * (prices.input if price is None else price) for tokens, price in parts) / 1e6
-
-
-def _listed_cost(model: ModelName, usage: Usage, terms: Terms, moment: datetime) -> float | None:
-    import genai_prices
-
-    if not (listing := _listing(model.provider, model.id)):
-        return None
-    provider, listed = listing
-    served = dict(terms.served)
-    if provider.id == "anthropic":
-        served.pop("service_tier", None)  # its priority tier is capacity bought ahead, at no other price
-    priced = {pair for variant in listed.price_variants or () for pair in variant.when.items()}
-    if any(tier in _PREMIUM_TIERS and (name, tier) not in priced for name, tier in served.items()):
-        return None
-    read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
-    counts = genai_prices.Usage(
-        input_tokens=(usage.input_tokens or 0) + read + written,  # its input includes the cache
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-        cache_write_1h_tokens=min(terms.hour_cache_tokens, written),
-        output_tokens=usage.output_tokens,
-        web_searches=terms.web_searches,
-    )
-    tier = {**terms.asked, **served}
-    price = listed.calc_price(counts, provider, genai_request_timestamp=moment, price_context=tier)
-    return float(price.total_price)
 
 
 @cache

@@ -14,30 +14,18 @@ from agentlab.core.errors import UserError, choices
 
 ALL_WIRES: tuple[Wire, ...] = ("chat", "responses", "messages")
 LOCAL = frozenset({"ollama", "llamacpp", "vllm"})
-
-
-@dataclass(frozen=True)
-class _Known:
-    base_url: str
-    wires: tuple[Wire, ...]
-    key_envs: tuple[str, ...] = ()  # besides <NAME>_API_KEY
-
-
-KNOWN = {
-    "deepseek": _Known("https://api.deepseek.com", ALL_WIRES),
-    "openai": _Known("https://api.openai.com/v1", ("responses", "chat")),
-    "anthropic": _Known("https://api.anthropic.com/v1", ("messages",)),
-    "openrouter": _Known("https://openrouter.ai/api/v1", ALL_WIRES),
-    "google": _Known(
-        "https://generativelanguage.googleapis.com/v1beta/openai",
-        ("chat",),
-        ("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
-    ),
-    "opencode": _Known("https://opencode.ai/zen/v1", ALL_WIRES),
-    "ollama": _Known("http://127.0.0.1:11434/v1", ALL_WIRES),
-    "llamacpp": _Known("http://127.0.0.1:8080/v1", ALL_WIRES),
-    "vllm": _Known("http://127.0.0.1:8000/v1", ALL_WIRES),
+KNOWN: dict[str, tuple[str, tuple[Wire, ...]]] = {  # the address, and the formats
+    "deepseek": ("https://api.deepseek.com", ALL_WIRES),
+    "openai": ("https://api.openai.com/v1", ("responses", "chat")),
+    "anthropic": ("https://api.anthropic.com/v1", ("messages",)),
+    "openrouter": ("https://openrouter.ai/api/v1", ALL_WIRES),
+    "google": ("https://generativelanguage.googleapis.com/v1beta/openai", ("chat",)),
+    "opencode": ("https://opencode.ai/zen/v1", ALL_WIRES),
+    "ollama": ("http://127.0.0.1:11434/v1", ALL_WIRES),
+    "llamacpp": ("http://127.0.0.1:8080/v1", ALL_WIRES),
+    "vllm": ("http://127.0.0.1:8000/v1", ALL_WIRES),
 }
+_OTHER_KEY_ENVS = {"google": ("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY")}  # besides <NAME>_API_KEY
 
 
 @dataclass(frozen=True)
@@ -70,16 +58,15 @@ def resolve(
     name = model.provider
     if model.synthetic:
         return Provider(name, "", wires=ALL_WIRES)
-    settings, known = providers.get(name, ProviderSettings()), KNOWN.get(name)
+    settings = providers.get(name, ProviderSettings())
     base_url = _base_url(name, settings, environ)
-    key_envs = _key_envs(name, settings)
-    key_env, key = _find_key(key_envs, environ)
-    if not key and (settings.key_env or (known and name not in LOCAL)):
+    key_env, key = _key(name, settings, environ)
+    if not key and (settings.key_env or name in KNOWN.keys() - LOCAL):
         raise UserError(
             f"model {model} needs a key, and {key_env} is not set. "
             f"Add a line {key_env}=... to .env, or export it."
         )
-    wires = (settings.wire,) if settings.wire else known.wires if known else ("chat",)
+    wires = (settings.wire,) if settings.wire else KNOWN[name][1] if name in KNOWN else ("chat",)
     return Provider(name, base_url, key, key_env, wires)
 
 
@@ -94,7 +81,7 @@ def _base_url(name: str, settings: ProviderSettings, environ: Mapping[str, str])
     if given := environ.get(url_env, "").strip():
         return _checked_url(name, given, url_env)
     if name in KNOWN:
-        return KNOWN[name].base_url
+        return KNOWN[name][0]
     raise UserError(
         f"unknown provider {name!r}. {choices(name, KNOWN)} For a provider of your own, set {url_env} "
         f"in .env, or base_url under [providers.{name}] in the experiment file."
@@ -119,20 +106,14 @@ def _checked_url(name: str, given: str, place: str) -> str:
     return f"{url}/v1" if lacks_version else url
 
 
-def _key_envs(name: str, settings: ProviderSettings) -> tuple[str, ...]:
-    if settings.key_env is None:
-        return (*(KNOWN[name].key_envs if name in KNOWN else ()), variable(name, "API_KEY"))
-    if not re.fullmatch(r"[A-Za-z_]\w*", settings.key_env):
-        raise UserError(f"providers.{name}.key_env must name a variable. The key itself belongs in .env.")
-    return (settings.key_env,)
-
-
-def _find_key(key_envs: tuple[str, ...], environ: Mapping[str, str]) -> tuple[str, str | None]:
-    for key_env in key_envs:
-        if key := environ.get(key_env, "").strip():
-            if not re.fullmatch(r"[!-~]+", key):
-                raise UserError(
-                    f"{key_env} holds a space or a character that no key has. Correct it in .env."
-                )
-            return key_env, key
-    return key_envs[0], None
+def _key(name: str, settings: ProviderSettings, environ: Mapping[str, str]) -> tuple[str, str | None]:
+    """The first of the provider's variables that is set, and its value. Else the one that should be."""
+    names = [*_OTHER_KEY_ENVS.get(name, ()), variable(name, "API_KEY")]
+    if settings.key_env is not None:
+        if not re.fullmatch(r"[A-Za-z_]\w*", settings.key_env):
+            raise UserError(f"providers.{name}.key_env must name a variable. The key itself belongs in .env.")
+        names = [settings.key_env]
+    key_env = next((each for each in names if environ.get(each, "").strip()), names[0])
+    if not re.fullmatch(r"[!-~]*", key := environ.get(key_env, "").strip()):
+        raise UserError(f"{key_env} holds a space or a character that no key has. Correct it in .env.")
+    return key_env, key or None

@@ -6,7 +6,8 @@ import time
 from aiohttp import web
 
 from agentlab.core.trajectory import Usage
-from agentlab.gateway import faults, wires
+from agentlab.gateway import faults
+from agentlab.gateway.answers import new_answer
 from agentlab.gateway.faults import Fault
 from agentlab.gateway.ledger import Exchange, Ledger, denial
 from agentlab.gateway.policy import Stop
@@ -23,7 +24,7 @@ class Relay:
         self, upstream: Upstream, ledger: Ledger, exchange: Exchange, request: Request, agent: web.BaseRequest
     ) -> None:
         self.upstream, self.ledger, self.exchange = upstream, ledger, exchange
-        self.request, self.agent = request, agent
+        self.request, self.agent, self.clock = request, agent, ledger.clock
         self.stream: web.StreamResponse | None = None
         self.delivering = False  # once set, the agent has part of a reply
         self.began = self.tried_at = self.heard_at = time.monotonic()
@@ -49,37 +50,32 @@ class Relay:
             self._settle()
 
     async def _persist(self) -> web.StreamResponse:
-        backoff, failures, own_delay_s = self.upstream.backoff, 0, 0.0
-        while await self._wait(own_delay_s):
+        backoff, failures = self.upstream.backoff, 0
+        while await self._wait(failures):
             if (response := await self._try()) is not None:
                 return response
-            fault = self.exchange.fault
-            assert fault is not None
+            assert self.exchange.fault is not None
             failures += 1
-            backoff.failed(fault.message, fault.retry_after_s)
-            # Other trials' successes shorten the shared delay, but not that of a request which always fails.
-            own_delay_s = backoff.delay_s(failures)
+            backoff.failed(self.exchange.fault)
         reason = self.ledger.stop.reason if self.ledger.stop else "stopped"
         self.exchange.record.error = f"not sent: {reason}"
         return refuse(400, reason)
 
-    async def _wait(self, own_delay_s: float) -> bool:
+    async def _wait(self, failures: int) -> bool:
         """Sit out the back-off. False if the request must not be sent after all."""
         backoff, patience_s = self.upstream.backoff, self.ledger.policy.patience_s
-        if not own_delay_s and not backoff.remaining_s:
+        if not failures and not backoff.remaining_s:
             return True
         self.backing_off = True
-        self.ledger.clock.suspect(self.exchange.record.index, self.began)
-        ready_at, give_up_at = time.monotonic() + own_delay_s, self.began + patience_s
-        while not self.ledger.stop and (now := time.monotonic()) < (
-            until := max(ready_at, backoff.resume_at)
-        ):
-            if now >= give_up_at:
-                self.ledger.halt(
-                    Stop("infra_error", f"the provider failed for {patience_s:g} s: {backoff.reason}")
-                )
+        self.clock.suspect(self, self.began)
+        # Other trials' successes shorten the shared delay, but not that of a request which always fails.
+        ready_at = time.monotonic() + (backoff.delay_s(failures) if failures else 0)
+        while not self.ledger.stop and (left_s := max(ready_at, backoff.resume_at) - time.monotonic()) > 0:
+            if (patience_left_s := self.began + patience_s - time.monotonic()) > 0:
+                await asyncio.sleep(min(left_s, patience_left_s))
             else:
-                await asyncio.sleep(min(until, give_up_at) - now)
+                reason = f"the provider failed for {patience_s:g} s: {backoff.reason}"
+                self.ledger.halt(Stop("infra_error", reason))
         self.ledger.check_budget()
         if self.ledger.stop:
             return False
@@ -90,14 +86,16 @@ class Relay:
     async def _try(self) -> web.StreamResponse | None:
         """One try. None if it failed in a way that may pass, before the agent got anything."""
         exchange = self.exchange
-        exchange.answer, exchange.record.http_status = wires.new_answer(self.request.wire), None
+        exchange.answer, exchange.record.http_status = new_answer(self.request.wire), None
         self._heard()
         try:
             async with self.upstream.send(self.request) as response:
                 exchange.record.http_status = response.status
-                if response.status < 300 and self._is_stream(response):
+                kind = response.headers.get("content-type", "")
+                streams = "event-stream" in kind or (self.request.stream and "json" not in kind)
+                if streams and response.status < 300:
                     return await self._pass_stream(response)
-                return self._pass_whole(response, await self._read_whole(response))
+                return await self._pass_whole(response)
         except UpstreamError as error:
             if exchange.settled:
                 return self.stream
@@ -108,27 +106,16 @@ class Relay:
             self._break_off()
             return self.stream
 
-    def _is_stream(self, response: Response) -> bool:
-        content_type = response.headers.get("content-type", "")
-        return "event-stream" in content_type or (self.request.stream and "json" not in content_type)
-
-    async def _read_whole(self, response: Response) -> bytes:
-        body = bytearray()
+    async def _pass_whole(self, response: Response) -> web.Response | None:
+        chunks = []
         async for chunk in response.chunks:
-            body += chunk
+            chunks.append(chunk)
             if chunk.strip():
                 self._heard()
             else:
                 self._kept_waiting()
-        return bytes(body)
-
-    def _pass_whole(self, response: Response, body: bytes) -> web.Response | None:
-        exchange = self.exchange
-        if response.status >= 300:
-            exchange.fault = faults.of_response(response.status, response.headers, body)
-        else:
-            exchange.answer.feed_body(body)
-            exchange.fault = faults.of_answer(exchange.answer)
+        body = b"".join(chunks)
+        self.exchange.fault = response.fault(body, self.exchange.answer)
         if self._worth_repeating():
             return None
         self.upstream.backoff.succeeded()
@@ -173,7 +160,7 @@ class Relay:
         if answer.queued > queued:  # a place in the provider's queue is no time of the model's
             self.tried_at = time.monotonic()
             self._lose_until(self.tried_at)
-            self.ledger.clock.suspect(self.exchange.record.index, self.tried_at)
+            self.clock.suspect(self, self.tried_at)
         self._kept_waiting()
 
     async def _deliver(self, response: Response, chunk: bytes) -> None:
@@ -221,7 +208,7 @@ class Relay:
 
     def _heard(self) -> None:
         self.heard_at = time.monotonic()
-        self.ledger.clock.suspect(self.exchange.record.index, self.heard_at + QUIET_S)
+        self.clock.suspect(self, self.heard_at + QUIET_S)
 
     def _kept_waiting(self) -> None:
         """Comments, pings and empty lines hold the connection open, but are silence all the same."""
@@ -230,9 +217,7 @@ class Relay:
 
     def _lose_until(self, moment: float) -> None:
         self.exchange.record.waited_s = moment - self.began
-        self.ledger.clock.settle(
-            self.exchange.record.index, (self.began, moment) if moment > self.began else None
-        )
+        self.clock.settle(self, (self.began, moment) if moment > self.began else None)
 
     def _settle(self) -> None:
         if self.exchange.settled:

@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -29,7 +29,7 @@ from agentlab.gateway.prices import Pricer
 from agentlab.gateway.relay import Relay, refuse, whole
 from agentlab.gateway.tools import ToolEndpoint
 from agentlab.gateway.upstream import Request, Upstream, UpstreamError, background
-from agentlab.gateway.wires.common import Conversation, parse_object, table
+from agentlab.gateway.wires import parse_object, table
 from agentlab.sandbox.protocol import Endpoint
 
 BODY_CAP = 64 * 2**20
@@ -38,13 +38,12 @@ _LONGEST_TEMP_PATH = 70  # a socket's whole path must fit in about 100 bytes
 
 _COUNT_TOKENS, _COMPACT = "/v1/messages/count_tokens", "/v1/responses/compact"
 MCP, HOOK = "/agentlab/mcp", "/agentlab/hook"
-_CALL, _BEGIN, _END = "/agentlab/call", "/agentlab/begin", "/agentlab/end"
 _MODEL_PATHS: dict[str, Wire] = {
     **{f"/v1{path}": wire for wire, path in wires.PATHS.items()},
     _COUNT_TOKENS: "messages",
     _COMPACT: "responses",
 }
-_DROPPED_HEADERS = {
+_DROPPED = {
     *("authorization", "x-api-key", "api-key", "x-goog-api-key", "proxy-authorization", "cookie"),
     *("host", "connection", "keep-alive", "te", "upgrade", "expect", "transfer-encoding"),
     *("content-length", "content-encoding"),
@@ -125,8 +124,8 @@ class Listener:
             self._handling.discard(task)
 
 
-class Gateway:
-    """Serves inside its `with` block. Leaving that closes the listener and the tools, and makes the account final.
+class Gateway(Ledger):
+    """A ledger that serves inside its `with` block. Leaving that closes the listener and the tools.
 
     `record` and `spend` are called on the loop that all trials share, so they must be quick. So is `before`, which may
     return slow work. The request is held for that, off the trial's clock, as it is for a fork's `route`.
@@ -145,12 +144,12 @@ class Gateway:
         before: Callable[[RequestRecord], Callable[[], None] | None] = lambda _: None,
         route: Callable[[Wire, Json], Route | Stop] | None = None,
     ) -> None:
+        super().__init__(policy, spend, pricer, record, clock or Clock())
         self.token = f"agentlab-{secrets.token_hex(16)}"
         self.endpoint = listener.endpoint
-        self.clock = clock or Clock()
-        self._listener, self._upstream, self._policy, self._tools = listener, upstream, policy, tools
-        self._ledger = Ledger(policy, spend, pricer, record, self.clock)
+        self._listener, self._upstream, self._tools = listener, upstream, tools
         self._bridge = Bridge(tools, policy) if tools and policy.watched_tools else None
+        self._tool_paths = _tool_paths(tools, self._bridge) if tools else {}
         self._before, self._route = before, route
         self._tool_work: set[Future[Json | None]] = set()
 
@@ -164,43 +163,14 @@ class Gateway:
         if self._tools:
             self._tools.close()
 
-    @property
-    def stop(self) -> Stop | None:
-        """Set once the trial must end. From then on every model request is refused."""
-        return self._ledger.stop
-
-    @property
-    def steps(self) -> int:
-        """Whole replies to the main loop and to subagents."""
-        return self._ledger.steps
-
-    @property
-    def finished(self) -> bool:
-        """Whether the main loop's last reply was whole and called no tool, as a final answer is."""
-        return self._ledger.finished
-
-    @property
-    def first_request(self) -> Conversation | None:
-        return self._ledger.first_request
-
-    @property
-    def first_wire(self) -> Wire | None:
-        return self._ledger.first_wire
-
-    def call_time(self) -> None:
-        """The trial's time is used up. How the requests that this cuts off end says nothing of the provider."""
-        self._ledger.out_of_time = True
-
-    def outcome(self) -> Stop | None:
-        """What overrides the agent's own exit, if anything. Final once the gateway is closed."""
-        return self._ledger.outcome()
-
     async def _handle(self, agent: web.BaseRequest) -> web.StreamResponse:
-        if not self._has_token(agent):
+        keys = agent.headers.get("authorization", "").partition(" ")[2], agent.headers.get("x-api-key", "")
+        token = self.token.encode()
+        if not any(secrets.compare_digest(key.strip().encode(errors="replace"), token) for key in keys):
             return refuse(401, "this gateway serves one trial, and needs that trial's token")
         if agent.method != "POST" and agent.path == MCP:
             return web.Response(status=405, headers={"allow": "POST"})  # it has no stream of its own to open
-        tool = self._tool_at(agent.path)
+        tool = self._tool_paths.get(agent.path)
         if agent.method != "POST" or not (tool or agent.path in _MODEL_PATHS):
             return refuse(404, "no such path")
         if (raw := await _read(agent)) is None:
@@ -213,31 +183,7 @@ class Gateway:
             return await self._in_worker(tool, json.loads(raw.decode(errors="replace")))
         if self.stop:
             return refuse(400, self.stop.reason)
-        return await self._forward(agent, _MODEL_PATHS[agent.path], raw, body)
-
-    def _has_token(self, agent: web.BaseRequest) -> bool:
-        bearer = agent.headers.get("authorization", "").partition(" ")[2]
-        given = (
-            value.strip().encode(errors="replace") for value in (bearer, agent.headers.get("x-api-key", ""))
-        )
-        return any(secrets.compare_digest(value, self.token.encode()) for value in given)
-
-    def _tool_at(self, path: str) -> Callable[[Json], Json | None] | None:
-        """Claude Code and Codex come by MCP and a hook. OpenCode's plugin knows each call's id, and comes direct."""
-        if self._bridge and path in (MCP, HOOK):
-            return self._bridge.mcp if path == MCP else self._bridge.hook
-        if (tools := self._tools) is None:
-            return None
-
-        def call(body: Json) -> Json:
-            outcome = tools.call(body["call_id"], body["tool"], body["arguments"])
-            return {"ok": outcome.ok, "text": outcome.text}
-
-        if path == _BEGIN:
-            return lambda body: tools.begin(body["call_id"], body["tool"], body["arguments"])
-        if path == _END:
-            return lambda body: {"refusal": tools.end(body["call_id"], body["ok"], body["message"])}
-        return call if path == _CALL else None
+        return await self._forward(agent, raw, body)
 
     async def _in_worker(self, job: Callable[..., Json | None], *arguments: object) -> web.Response:
         """Tools block, so they stay off the shared loop."""
@@ -247,23 +193,18 @@ class Gateway:
         try:
             return web.json_response(await asyncio.wrap_future(work) or {})
         except Exception as error:
-            self._ledger.halt(Stop("infra_error", f"a tool of agentlab's failed: {error!r}"))
+            self.halt(Stop("infra_error", f"a tool of agentlab's failed: {error!r}"))
             return refuse(500, "the tool failed")
 
-    async def _forward(
-        self, agent: web.BaseRequest, wire: Wire, raw: bytes, body: Json
-    ) -> web.StreamResponse:
+    async def _forward(self, agent: web.BaseRequest, raw: bytes, body: Json) -> web.StreamResponse:
+        wire, path, query = (
+            _MODEL_PATHS[agent.path],
+            agent.path.removeprefix("/v1"),
+            agent.rel_url.raw_query_string,
+        )
+        headers = {name.lower(): text for name, text in agent.headers.items() if name.lower() not in _DROPPED}
         request = Request(
-            wire=wire,
-            path=agent.path.removeprefix("/v1"),
-            body=_amended(raw, self._changes(wire, body)),
-            query=agent.rel_url.raw_query_string,
-            headers={
-                name.lower(): text
-                for name, text in agent.headers.items()
-                if name.lower() not in _DROPPED_HEADERS
-            },
-            stream=body.get("stream") is True,
+            wire, path, self._amended(wire, raw, body), query, headers, body.get("stream") is True
         )
         if agent.path == _COUNT_TOKENS:
             return await self._count_tokens(request, body)
@@ -271,20 +212,20 @@ class Gateway:
             await self._in_worker(self._bridge.note_results, wire, body)
         route = await self._routed(wire, body)
         if isinstance(route, Stop):
-            self._ledger.halt(route)
+            self.halt(route)
             return refuse(400, route.reason)
         if route.body is not body:
             body = route.body
-            request = replace(request, body=json.dumps(body | self._changes(wire, body)).encode())
-        exchange = self._ledger.admit(wire, body, len(raw), agent.path == _COMPACT, request.headers)
+            request = replace(request, body=self._amended(wire, json.dumps(body).encode(), body))
+        exchange = self.admit(wire, body, len(raw), agent.path == _COMPACT, headers)
         exchange.replays = route.replays
         if self._bridge:
             self._bridge.follow(exchange)
         if exchange.refusal is None:
             await self._hold(exchange)
-            return await Relay(route.upstream or self._upstream, self._ledger, exchange, request, agent).run()
+            return await Relay(route.upstream or self._upstream, self, exchange, request, agent).run()
         exchange.record.error = f"not sent: {exchange.refusal}"
-        self._ledger.settle(exchange)
+        self.settle(exchange)
         return refuse(400 if self.stop else 403, exchange.refusal)
 
     async def _routed(self, wire: Wire, body: Json) -> Route | Stop:
@@ -304,22 +245,25 @@ class Gateway:
                 await self._in_worker(work)
         except asyncio.CancelledError:
             exchange.refusal = exchange.record.error = "not sent: the agent hung up"
-            self._ledger.settle(exchange)
+            self.settle(exchange)
             raise
         exchange.began = time.monotonic()
 
-    def _changes(self, wire: Wire, body: Json) -> Json:
+    def _amended(self, wire: Wire, raw: bytes, body: Json) -> bytes:
+        """The bytes as they came, unless they name an alias or would get a stream without its usage."""
         changes: Json = {}
-        if (model := self._policy.model_of(body)) != body.get("model"):
+        if (model := self.policy.model_of(body)) != body.get("model"):
             changes["model"] = model
         options = table(body.get("stream_options"))
         if wire == "chat" and body.get("stream") is True and options.get("include_usage") is not True:
             changes["stream_options"] = {**options, "include_usage": True}
-        return changes
+        if not changes:
+            return raw
+        return json.dumps(json.loads(raw.decode(errors="replace")) | changes, separators=(",", ":")).encode()
 
     async def _count_tokens(self, request: Request, body: Json) -> web.Response:
         """Counting is free and agents do without it, so it is not recorded and its failure stops nothing."""
-        if refusal := self._policy.refusal(request.wire, body):
+        if refusal := self.policy.refusal(request.wire, body):
             return refuse(403, refusal)
         try:
             async with self._upstream.send(request) as response:
@@ -328,18 +272,23 @@ class Gateway:
             return refuse(502, str(error))
 
 
+def _tool_paths(tools: ToolEndpoint, bridge: Bridge | None) -> dict[str, Callable[[Json], Json | None]]:
+    """Claude Code and Codex come by MCP and a hook. OpenCode's plugin knows each call's id, and comes direct."""
+
+    def call(body: Json) -> Json:
+        outcome = tools.call(body["call_id"], body["tool"], body["arguments"])
+        return {"ok": outcome.ok, "text": outcome.text}
+
+    return {
+        "/agentlab/call": call,
+        "/agentlab/begin": lambda body: tools.begin(body["call_id"], body["tool"], body["arguments"]),
+        "/agentlab/end": lambda body: {"refusal": tools.end(body["call_id"], body["ok"], body["message"])},
+        **({MCP: bridge.mcp, HOOK: bridge.hook} if bridge else {}),
+    }
+
+
 async def _read(agent: web.BaseRequest) -> bytes | None:
-    if (agent.content_length or 0) > BODY_CAP:
-        return None
-    body = bytearray()
-    async for chunk in agent.content.iter_any():
-        body += chunk
-        if len(body) > BODY_CAP:
-            return None
-    return bytes(body)
-
-
-def _amended(raw: bytes, changes: Json) -> bytes:
-    if not changes:
-        return raw
-    return json.dumps(json.loads(raw.decode(errors="replace")) | changes, separators=(",", ":")).encode()
+    if (agent.content_length or 0) <= BODY_CAP:
+        with suppress(web.HTTPRequestEntityTooLarge):
+            return await agent.clone(client_max_size=BODY_CAP).read()
+    return None

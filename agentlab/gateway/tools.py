@@ -48,10 +48,8 @@ class ToolEndpoint:
 
     def add_write_file(self) -> None:
         """Serve `write_file` too, for an agent that has no such tool."""
-        self.specs, self._serves_write = (
-            list({spec.name: spec for spec in [*self.specs, WRITE_FILE]}.values()),
-            True,
-        )
+        self.specs = list({spec.name: spec for spec in [*self.specs, WRITE_FILE]}.values())
+        self._serves_write = True
 
     def call(self, call_id: str, tool: str, arguments: Json, called_as: str | None = None) -> Outcome:
         """Run one of the arm's tools. `called_as` is the model's name for it, where the agent adds a prefix."""
@@ -84,8 +82,9 @@ class ToolEndpoint:
         record = EditRecord(
             call_id=call_id, tool=tool, arguments=arguments, native=True, hidden=hidden, ok=None
         )
+        paths = [named] if (named := path_in(arguments)) else paths_named(patch_in(arguments) or "")
         with self._lock:
-            for path in _paths_in(arguments):
+            for path in dict.fromkeys(paths):
                 with suppress(EditError):
                     path = self._workspace.resolve(path)
                 record.files.append(FileRecord(path=path, before=self._snapshot(path)))
@@ -136,32 +135,19 @@ class ToolEndpoint:
         return f"OLD_TEXT_NOT_FOUND: oldString is not in {file.path}. Copy it exactly, whitespace included."
 
     def _undo(self, record: EditRecord) -> None:
-        changed = (file for file in record.files if self._snapshot(file.path) != file.before)
+        changed = [file for file in record.files if self._snapshot(file.path) != file.before]
+        befores = {file.path: self._folder.blob(file.before) if file.before else None for file in changed}
         self._workspace.commit(
-            [
-                Write(
-                    file.path,
-                    self._workspace.read(file.path),
-                    self._folder.blob(file.before) if file.before else None,
-                )
-                for file in changed
-            ]
+            [Write(path, self._workspace.read(path), old) for path, old in befores.items()]
         )
 
     def _record(self, call_id: str, tool: str, arguments: object, outcome: Outcome) -> None:
-        record = EditRecord(
-            call_id=call_id,
-            tool=tool,
-            arguments=arguments if isinstance(arguments, dict) else {"input": arguments},
-            ok=outcome.ok,
-            error=outcome.error,
-            message=outcome.message,
-        )
-        for change in outcome.changes:
-            before, after = self._keep(change.before), self._keep(change.after)
-            record.files.append(
-                FileRecord(path=change.path, before=before, after=after, matcher=change.matcher)
-            )
+        given = arguments if isinstance(arguments, dict) else {"input": arguments}
+        record = EditRecord(call_id=call_id, tool=tool, arguments=given, ok=outcome.ok)
+        record.error, record.message = outcome.error, outcome.message
+        for edit in outcome.changes:
+            before, after = self._keep(edit.before), self._keep(edit.after)
+            record.files.append(FileRecord(path=edit.path, before=before, after=after, matcher=edit.matcher))
         self._save(record)
 
     def _finish(self, record: EditRecord) -> None:
@@ -190,9 +176,3 @@ class ToolEndpoint:
 
     def _keep(self, content: bytes | None) -> str | None:
         return None if content is None else self._folder.add_blob(content)
-
-
-def _paths_in(arguments: Json) -> list[str]:
-    if path := path_in(arguments):
-        return [path]
-    return list(dict.fromkeys(paths_named(patch_in(arguments) or "")))

@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urlsplit
 
@@ -21,20 +22,17 @@ import certifi
 
 from agentlab.config.settings import ModelName, Wire
 from agentlab.core.errors import UserError
-from agentlab.core.records import RequestRecord
 from agentlab.core.secrets import Masker, is_secret
 from agentlab.core.trajectory import Json
 from agentlab.gateway import faults, wires
-from agentlab.gateway.deltas import Bodies
+from agentlab.gateway.answers import Answer, new_answer
 from agentlab.gateway.faults import Backoff, Fault
 from agentlab.gateway.providers import Provider, variable
-from agentlab.gateway.wires.common import Answer
 
 T = TypeVar("T")
 
 _WORKERS = 512  # started only as needed; an edit tool that blocks must not hold up other trials
 
-_by_process: dict[int, "Background"] = {}  # a forked child does not inherit the thread
 _starting = threading.Lock()
 
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
@@ -64,6 +62,13 @@ class Response:
 
     async def read(self) -> bytes:
         return b"".join([chunk async for chunk in self.chunks])
+
+    def fault(self, body: bytes, answer: Answer) -> Fault | None:
+        """What is wrong with it, once it has come whole. A success is read into `answer`."""
+        if self.status >= 300:
+            return faults.of_response(self.status, self.headers, body)
+        answer.feed_body(body)
+        return faults.of_answer(answer)
 
 
 @dataclass(frozen=True)
@@ -146,36 +151,34 @@ class ScriptedUpstream:
 class Background:
     """The event loop, worker threads and HTTP connections that all gateways of a process share."""
 
-    def __init__(self) -> None:
+    def __init__(self, pid: int) -> None:
         self.loop = asyncio.new_event_loop()
         self.workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="agentlab-gateway")
-        self._session: aiohttp.ClientSession | None = None
-        self._pid = os.getpid()
+        self._pid = pid
         threading.Thread(target=self.loop.run_forever, name="agentlab-gateway", daemon=True).start()
-        atexit.register(self._close)
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Wait for a coroutine from another thread, which may run a loop of its own, as in Jupyter."""
         return asyncio.run_coroutine_threadsafe(work, self.loop).result()
 
-    @property
+    @cached_property
     def session(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            connector = aiohttp.TCPConnector(limit=0)
-            self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-        return self._session
+        atexit.register(self._close)
+        connector = aiohttp.TCPConnector(limit=0)
+        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
     def _close(self) -> None:
-        if self._session and self._pid == os.getpid():
+        if self._pid == os.getpid():
             with suppress(TimeoutError):
-                asyncio.run_coroutine_threadsafe(self._session.close(), self.loop).result(timeout=1)
+                asyncio.run_coroutine_threadsafe(self.session.close(), self.loop).result(timeout=1)
+
+
+_of_process = cache(Background)  # a forked child does not inherit the thread
 
 
 def background() -> Background:
     with _starting:
-        if os.getpid() not in _by_process:
-            _by_process[os.getpid()] = Background()
-        return _by_process[os.getpid()]
+        return _of_process(os.getpid())
 
 
 def ask(provider: Provider, wire: Wire, body: Json) -> Iterator[Try]:
@@ -199,35 +202,18 @@ def question(provider: Provider, model_id: str, wire: Wire, text: str, max_token
     return {"model": model_id, "messages": messages, cap: max_tokens}
 
 
-def probe(provider: Provider, model: ModelName, wire: Wire) -> RequestRecord:
+def probe(provider: Provider, model: ModelName, wire: Wire) -> Answer:
     """Check the key and the model with one tiny live request."""
-    body, started_at = question(provider, model.id, wire, "Say OK.", 16), time.time()
-    *_, last = ask(provider, wire, body)
+    *_, last = ask(provider, wire, question(provider, model.id, wire, "Say OK.", 16))
     if last.fault:
         raise UserError(f"a test request for {model} failed: {explain(provider, last.status, last.fault)}")
-    answer = last.answer
-    return RequestRecord(
-        index=0,
-        started_at=started_at,
-        duration_s=time.time() - started_at,
-        wire=wire,
-        purpose="auxiliary",
-        model=model.id,
-        tools=[],
-        body=Bodies().add(0, None, body),
-        http_status=last.status,
-        served_model=answer.model,
-        reply=answer.reply,
-        usage=answer.usage,
-        cost_usd=answer.reported_cost,
-    )
+    return last.answer
 
 
 def explain(provider: Provider, status: int | None, fault: Fault) -> str:
     """What went wrong, and what the user can do about it."""
-    address = (
-        f"that {provider.base_url} is the right address ({variable(provider.name, 'BASE_URL')} changes it)"
-    )
+    url_env = variable(provider.name, "BASE_URL")
+    address = f"that {provider.base_url} is the right address ({url_env} changes it)"
     if status is None or status < 400:
         fix = f"Check that the server is running, and {address}."
     elif fault.kind == "passing":
@@ -240,19 +226,15 @@ def explain(provider: Provider, status: int | None, fault: Fault) -> str:
 
 
 async def _try(upstream: Upstream, request: Request) -> Try:
-    answer = wires.new_answer(request.wire)
+    answer = new_answer(request.wire)
     try:
         async with upstream.send(request) as response:
-            raw = await response.read()
+            fault = response.fault(await response.read(), answer)
     except UpstreamError as error:
         return Try(None, answer, Fault("passing", str(error)))
-    if response.status >= 300:
-        fault = faults.of_response(response.status, response.headers, raw)
-        if fault.kind == "denied" and response.status in (403, 404):  # our requests ask for nothing special
-            fault = replace(fault, kind="fatal")
-        return Try(response.status, answer, fault)
-    answer.feed_body(raw)
-    return Try(response.status, answer, faults.of_answer(answer))
+    if fault and fault.kind == "denied" and response.status in (403, 404):  # we ask for nothing special
+        fault = replace(fault, kind="fatal")
+    return Try(response.status, answer, fault)
 
 
 async def _each(chunks: Iterable[bytes]) -> AsyncIterator[bytes]:

@@ -10,7 +10,7 @@ from agentlab.config.settings import Wire
 from agentlab.core.records import Reply, RequestedCall, ToolResult
 from agentlab.core.trajectory import Json, Usage
 from agentlab.gateway.wires import read_request
-from agentlab.gateway.wires.common import Conversation
+from agentlab.gateway.wires import Conversation
 from agentlab.rehearsal.rendering import Response, render
 from agentlab.rehearsal.script import EditScript, ShellScript, Solution, Steps, Turn
 from agentlab.rehearsal.slips import Slips, draw_slips, happens

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from agentlab.core.records import Reply, RequestedCall
 from agentlab.core.trajectory import Json, Usage
-from agentlab.gateway.wires.common import OfferedTool
+from agentlab.gateway.wires import OfferedTool
 
 _CREATED = 1_700_000_000  # fixed, so that equal replies are equal bytes
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentlab.core.records import ToolResult
 from agentlab.core.trajectory import Json
-from agentlab.gateway.wires.common import OfferedTool
+from agentlab.gateway.wires import OfferedTool
 
 _SPELLINGS = {
     "file": ("filePath", "file_path", "path"),

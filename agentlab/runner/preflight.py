@@ -26,7 +26,7 @@ from agentlab.core.secrets import redact
 from agentlab.core.trajectory import Usage
 from agentlab.gateway.server import Gateway
 from agentlab.gateway.upstream import ScriptedUpstream, probe
-from agentlab.gateway.wires.common import Conversation
+from agentlab.gateway.wires import Conversation
 from agentlab.rehearsal.rendering import render
 from agentlab.runner.arm import PreparedArm, config_hash
 from agentlab.runner.plan import Plan, Trial
@@ -150,7 +150,7 @@ def probe_models(run: Run, requests: list[FirstRequest]) -> None:
             record = probe(provider, model, wire)
             priced = arm.pricer.now.cost(record.usage) if arm.pricer else None
             run.plan.folder.path.mkdir(parents=True, exist_ok=True)
-            run.spend.add(record.cost_usd or priced or 0.0)
+            run.spend.add(record.reported_cost or priced or 0.0)
 
 
 class Inspection:

@@ -1,6 +1,6 @@
 from agentlab.core.records import Reply, RequestedCall, ToolResult
 from agentlab.gateway.ledger import Threads
-from agentlab.gateway.wires.common import Conversation, Message, OfferedTool
+from agentlab.gateway.wires import Conversation, Message, OfferedTool
 
 
 def talk(opening, *later, tools="ab"):

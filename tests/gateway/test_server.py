@@ -3,6 +3,8 @@ import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -113,6 +115,14 @@ def test_refuses_other_tokens_paths_models_and_wires(provider, open_gateway, too
     assert not provider.seen
     assert gateway.outcome().status == "infra_error"
     assert "'dear'" in gateway.outcome().reason
+
+
+def test_a_body_of_unstated_length_is_capped_too(open_gateway, monkeypatch):
+    monkeypatch.setattr("agentlab.gateway.server.BODY_CAP", 100)
+    gateway = open_gateway()
+    with closing(HTTPConnection("127.0.0.1", gateway.endpoint.port, timeout=20)) as connection:
+        connection.request("POST", "/v1/responses", iter([b" " * 60] * 2), {"x-api-key": gateway.token})
+        assert connection.getresponse().status == 413
 
 
 def test_tools_answer_on_the_socket_and_may_block(open_gateway, tools, tmp_path):

@@ -16,10 +16,10 @@ MODEL = ModelName("acme", "m")
 
 
 @pytest.mark.parametrize("wire", WIRES)
-def test_probe_gives_a_record(provider, connect, wire):
+def test_probe_gives_the_answer(provider, connect, wire):
     provider.play(failure(429, headers={"retry-after-ms": "1"}), reply(wire, stream=False))
-    record = probe(connect().provider, MODEL, wire)
-    assert (record.usage, record.served_model, record.purpose) == (USAGE, "m-1", "auxiliary")
+    answer = probe(connect().provider, MODEL, wire)
+    assert (answer.usage, answer.model, answer.reply.text) == (USAGE, "m-1", "Reading.")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentlab.core.trajectory import Usage
-from agentlab.gateway.wires import new_answer, read_request
+from agentlab.gateway.answers import new_answer
+from agentlab.gateway.wires import read_request
 from tests.gateway.samples import USAGE, WIRES, reply, request, sse
 
 FIELDS = (
@@ -43,6 +44,13 @@ def test_finds_tools_wherever_responses_puts_them():
         ("exec", None, True),
     ]
     assert conversation.calls[0].arguments == {"input": "1"}
+
+
+def test_a_custom_tool_of_anthropics_takes_json():
+    (tool,) = read_request(
+        "messages", {"tools": [{"type": "custom", "name": "t", "input_schema": {"a": 1}}]}
+    ).tools
+    assert (tool.name, tool.schema, tool.freeform) == ("t", {"a": 1}, False)
 
 
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])

@@ -6,7 +6,7 @@ import pytest
 
 from agentlab.core.records import Reply, RequestedCall, ToolResult
 from agentlab.edits.toolbox import Toolbox
-from agentlab.gateway.wires.common import OfferedTool
+from agentlab.gateway.wires import OfferedTool
 from agentlab.rehearsal import tools as results
 from agentlab.rehearsal.model import Rehearsal
 from agentlab.rehearsal.rendering import render

@@ -9,7 +9,7 @@ import pytest
 
 from agentlab.core.records import Reply, RequestedCall
 from agentlab.core.trajectory import Usage
-from agentlab.gateway.wires.common import OfferedTool
+from agentlab.gateway.wires import OfferedTool
 from agentlab.rehearsal.rendering import render
 
 CALLS = [

@@ -20,7 +20,7 @@ from agentlab.config.stacks import Files, acting
 from agentlab.core.errors import UserError
 from agentlab.core.trajectory import Json
 from agentlab.edits.tool import ToolSpec
-from agentlab.gateway.wires.common import Conversation
+from agentlab.gateway.wires import Conversation
 from agentlab.sandbox.programs import Platform, install_npm, install_ripgrep
 from agentlab.sandbox.protocol import Exit
 

@@ -12,7 +12,7 @@ from agentlab.agents.loaded import INSPECTED, Loaded, note_instructions, note_mo
 from agentlab.agents.protocol import Session
 from agentlab.config.stacks import OPENCODE_SETTINGS, Files, of_opencode, parse, section, table_in
 from agentlab.core.trajectory import Json
-from agentlab.gateway.wires.common import Conversation
+from agentlab.gateway.wires import Conversation
 
 Key = tuple[str, ...]
 
