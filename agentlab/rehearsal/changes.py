@@ -36,6 +36,8 @@ class Block:
     first: int
     last: int
     surroundings: tuple[str, ...] = ()  # the file before any other block is applied, and after all are
+    slip: str | None = None  # the kind of mistake that the model makes in quoting it
+    slip_line: int = 0
 
     @property
     def old(self) -> Lines:
@@ -47,9 +49,8 @@ class Block:
         return self.lines[self.first : change.start] + change.new + self.lines[change.end : self.last]
 
     def is_unique(self, quote: str) -> bool:
-        return bool(quote.strip()) and all(
-            text.find(quote) == text.rfind(quote) for text in self.surroundings
-        )
+        once = (text.find(quote) == text.rfind(quote) for text in self.surroundings)
+        return bool(quote.strip()) and all(once)
 
     def is_ambiguous(self, quote: str) -> bool:
         return bool(quote.strip()) and all(text.count(quote) > 1 for text in self.surroundings)
@@ -65,12 +66,18 @@ class Definition:
 
 def editable(before: bytes | None, after: bytes | None) -> bool:
     """Whether edits to the lines that a model sees can turn one file into the other."""
-    if before is None or after is None or not (is_text(before) and is_text(after)):
-        return False
-    plain = all(
-        data.removeprefix(_BOM).decode().strip() and len(_endings(data)) < 2 for data in (before, after)
-    )
-    return plain and _form(before) == _form(after)
+    form = _form(before)
+    return form is not None and form == _form(after)
+
+
+def _form(data: bytes | None) -> tuple[bool, bool, bool] | None:
+    """What a listing does not show of a file. None unless it is text, not blank, with one kind of line ending."""
+    if data is None or not is_text(data) or not data.removeprefix(_BOM).decode().strip():
+        return None
+    endings = set(re.findall(rb"\r\n?|\n", data))
+    if len(endings) > 1 or b"\r" in endings:
+        return None
+    return data.startswith(_BOM), b"\r\n" in endings, data.endswith(b"\n")
 
 
 def is_text(data: bytes) -> bool:
@@ -92,6 +99,12 @@ def diff(old: Lines, new: Lines, offset: int = 0) -> list[Change]:
     opcodes = SequenceMatcher(None, old, new).get_opcodes()
     changes = [Change(i, j, new[k:m]) for tag, i, j, k, m in opcodes if tag != "equal"]
     return [Change(each.start + offset, each.end + offset, each.new) for each in gather(old, changes, gap=2)]
+
+
+def changes_between(before: bytes | None, after: bytes | None) -> tuple[Lines, list[Change]]:
+    if before is None or after is None or not editable(before, after):
+        return [], []
+    return decode(before), diff(decode(before), decode(after))
 
 
 def gather(lines: Lines, changes: Sequence[Change], gap: int) -> list[Change]:
@@ -149,14 +162,6 @@ def outline(path: str, lines: Lines) -> list[Definition]:
     return [each for each in symbols if uses[each.container, each.name] == 1]
 
 
-def _endings(data: bytes) -> set[bytes]:
-    return set(re.findall(rb"\r\n?|\n", data)) | ({b"\n"} if re.search(rb"\r(?!\n)", data) else set())
-
-
-def _form(data: bytes) -> tuple[bool, bool, bool]:
-    return data.startswith(_BOM), b"\r\n" in data, data.endswith(b"\n")
-
-
 def _grow(lines: Lines, change: Change, floor: int, ceiling: int, surroundings: tuple[str, ...]) -> Block:
     """Context above alone, then below alone, then both; twice as much each time."""
     reach = 0
@@ -181,10 +186,8 @@ def _python(lines: Lines) -> Iterator[Definition]:
     except SyntaxError:
         return
     for parent in module.body:
-        container, nodes = (
-            (parent.name, parent.body) if isinstance(parent, ast.ClassDef) else (None, [parent])
-        )
-        for node in nodes:
+        container = parent.name if isinstance(parent, ast.ClassDef) else None
+        for node in parent.body if isinstance(parent, ast.ClassDef) else [parent]:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.end_lineno:
                 # Servers differ on decorators, and on a comment after the last statement.
                 bare_end = len(lines[node.end_lineno - 1].rstrip("\n").encode()) == node.end_col_offset

@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from agentlab.config.settings import Wire
 from agentlab.core.records import Reply, RequestedCall, ToolResult
 from agentlab.core.trajectory import Json, Usage
-from agentlab.gateway.wires import read_request
-from agentlab.gateway.wires import Conversation
+from agentlab.gateway.wires import Conversation, read_request
 from agentlab.rehearsal.rendering import Response, render
-from agentlab.rehearsal.script import EditScript, ShellScript, Solution, Steps, Turn
+from agentlab.rehearsal.script import EditScript, ShellScript, Solution, Steps
 from agentlab.rehearsal.slips import Slips, draw_slips, happens
 from agentlab.rehearsal.tools import ERROR_CODE, Tools
 
@@ -52,7 +51,7 @@ class Rehearsal:
             self._script = EditScript(originals, reference, check_command, self.slips, bundles, tools)
         self._steps: Steps[str] = self._script.play()
         self._task, self._workspace = task, workspace
-        self._meter = _Meter(workspace)
+        self._cached: set[int] = set()  # hashes of the prefixes of its requests
         self._answers: dict[bytes, tuple[Reply, Usage]] = {}
         self._results: dict[str, ToolResult] = {}
         self._replies: list[Reply] = []
@@ -62,7 +61,7 @@ class Rehearsal:
         request = hashlib.sha256(json.dumps([wire, body], sort_keys=True).encode()).digest()
         if request not in self._answers:
             reply = self._reply(conversation)
-            self._answers[request] = reply, self._meter.usage(wire, conversation, reply)
+            self._answers[request] = reply, self._usage(wire, conversation, reply)
         reply, usage = self._answers[request]
         self.served.append(usage)
         model = conversation.model or "rehearsal"
@@ -75,10 +74,10 @@ class Rehearsal:
             return Reply(text=f"Working on {self._task}; steps so far: {len(self._replies)}.")
         if not self._replies or self._replies[-1].calls:
             self._script.tools = Tools(conversation.tools, self._workspace)
-            self._replies.append(self._numbered(self._next_turn()))
+            self._replies.append(self._next_reply())
         return self._replies[-1]
 
-    def _next_turn(self) -> Turn:
+    def _next_reply(self) -> Reply:
         try:
             if self._replies:
                 turn = self._steps.send([self._results.get(call.call_id) for call in self._replies[-1].calls])
@@ -87,34 +86,23 @@ class Rehearsal:
             while not turn.calls:  # nothing to do at this step, or no tool for it
                 turn = self._steps.send([])
         except StopIteration as end:
-            return Turn("All that is left is to sum up.", text=end.value)
-        return turn
-
-    def _numbered(self, turn: Turn) -> Reply:
+            return Reply(text=end.value, reasoning="All that is left is to sum up.")
         step = len(self._replies) + 1
         calls = [
             RequestedCall(call_id=f"call_{step}_{number}", tool=call.tool, arguments=call.arguments)
             for number, call in enumerate(turn.calls, 1)
         ]
-        return Reply(text=turn.text, reasoning=turn.reasoning, calls=calls)
+        return Reply(reasoning=turn.reasoning, calls=calls)
 
-
-class _Meter:
-    """Counts one trial's requests, with a cache of the prefixes it has seen."""
-
-    def __init__(self, workspace: str) -> None:
-        self._workspace = workspace
-        self._prefixes: set[int] = set()
-
-    def usage(self, wire: str, conversation: Conversation, reply: Reply) -> Usage:
+    def _usage(self, wire: Wire, conversation: Conversation, reply: Reply) -> Usage:
         cached = fresh = prefix = 0
         for part in _parts(conversation):
             prefix = hash((prefix, part))
-            if prefix in self._prefixes:
+            if prefix in self._cached:
                 cached += self._count(part)
             else:
                 fresh += self._count(part)
-            self._prefixes.add(prefix)
+            self._cached.add(prefix)
         reasoning = self._count(reply.reasoning)
         output = reasoning + self._count(reply.text + _calls(reply.calls))
         if wire == "messages":  # the one wire on which filling the cache is billed apart
@@ -128,9 +116,7 @@ class _Meter:
 
 
 def _parts(conversation: Conversation) -> Iterator[str]:
-    yield "\n".join(
-        f"{tool.name} {tool.description} {json.dumps(tool.schema)}" for tool in conversation.tools
-    )
+    yield "\n".join(f"{t.name} {t.description} {json.dumps(t.schema)}" for t in conversation.tools)
     yield conversation.system
     for message in conversation.messages:
         yield f"{message.role} {message.text}{_calls(message.calls)}"

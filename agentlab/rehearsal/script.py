@@ -4,26 +4,17 @@ import base64
 import os
 import posixpath
 import re
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from shlex import quote
 from typing import TypeVar
 
 from agentlab.core.records import ToolResult
-from agentlab.core.trajectory import Json
 from agentlab.rehearsal.changes import Lines, decode, editable, is_text, outline
-from agentlab.rehearsal.editing import Revision, bundle, by_whole_file, express
+from agentlab.rehearsal.editing import Revision
 from agentlab.rehearsal.slips import Contents, Slip, Slips
-from agentlab.rehearsal.tools import (
-    Call,
-    Tools,
-    check_failed,
-    edit_failed,
-    line_ids,
-    listed_lines,
-    next_page,
-)
+from agentlab.rehearsal.tools import Call, Tools, check_failed, edit_failed, line_ids, listed_lines, next_page
 from agentlab.sandbox.tree import LINK, Blob
 
 _CHECK_OUTCOMES = {
@@ -55,8 +46,7 @@ _WAIT = (
 @dataclass(frozen=True)
 class Turn:
     reasoning: str
-    calls: Sequence[Call] = ()
-    text: str = ""
+    calls: Sequence[Call]
 
 
 @dataclass(frozen=True)
@@ -80,7 +70,7 @@ class EditScript:
 
     def play(self) -> Steps[str]:
         goal = self._goal(self.slips.forgotten)
-        plan = _todo_list(goal, False, self.tools) + _search(self.originals, goal, self.tools)
+        plan = self._todo_list(goal, done=False) + self._search(goal)
         yield Turn("First a plan, and a search for the code that the task is about.", plan)
         yield from self._read(goal, "I should read these files before I change them.")
         held = {path: decode(data) for path, data in self.originals.items() if is_text(data)}
@@ -91,8 +81,8 @@ class EditScript:
             seen = yield from self._read(goal, "The tests fail. I will look at what the files hold now.")
             unfinished = yield from self._edit(goal, seen)
             passed = yield from self._check()
-        yield Turn("That settles the list.", _todo_list(goal, True, self.tools, unfinished))
-        return _summary(self.originals, goal, unfinished, passed)
+        yield Turn("That settles the list.", self._todo_list(goal, True, unfinished))
+        return self._summary(goal, unfinished, passed)
 
     def _goal(self, forgotten: Contents) -> Contents:
         files = sorted({**self.reference, **forgotten}.items())
@@ -104,9 +94,8 @@ class EditScript:
         for retries_left in range(_RETRIES, -1, -1):
             calls, impossible = self._express(goal, held, slips, plainly=not retries_left)
             outcomes = yield Turn(reasoning, calls)
-            doubtful = impossible.union(
-                *(call.paths for call, got in zip(calls, outcomes, strict=True) if not _worked(got))
-            )
+            failed = (call for call, got in zip(calls, outcomes, strict=True) if not got or edit_failed(got))
+            doubtful = impossible.union(*(call.paths for call in failed))
             if doubtful == impossible or not retries_left:
                 break
             goal, slips = {path: goal[path] for path in goal if path in doubtful}, ()
@@ -125,14 +114,14 @@ class EditScript:
             revision = self._revision(path, held.get(path), content, slips)
             if revision and revision.lines == revision.wanted:
                 continue
-            if revision and (calls := express(revision, self.tools, plainly)):
+            if revision and (calls := revision.calls(plainly)):
                 edits += calls
-            elif calls := by_whole_file(path, content, self.tools):
+            elif calls := self._write(path, content):
                 writes += calls
             else:
                 impossible.add(path)
-        if self.likes_transactions:
-            edits = bundle(edits, self.tools)
+        if self.likes_transactions and "transaction" in self.tools and len(edits) > 1:
+            edits = [self.tools.transaction(edits)]
         return edits + writes, frozenset(impossible)
 
     def _revision(
@@ -142,8 +131,17 @@ class EditScript:
             return None
         if not goal.endswith(b"\n"):  # a listing does not show this, and no edit changes it
             lines = [*lines[:-1], lines[-1].removesuffix("\n")]
-        here = tuple(slip for slip in slips if slip.path == path)
-        return Revision(path, lines, decode(goal), here, self.ids.get(path, ()))
+        here = [slip for slip in slips if slip.path == path]
+        return Revision(path, lines, decode(goal), self.tools, here, self.ids.get(path, ()))
+
+    def _write(self, path: str, content: bytes | None) -> list[Call]:
+        if content is None:
+            return self.tools.shell(f"rm -f -- {quote(path)}", f"Delete {path}", path)
+        if is_text(content) and "write" in self.tools:
+            return [self.tools.call("write", path, content=content.decode())]
+        folder, encoded = quote(posixpath.dirname(path) or "."), quote(base64.b64encode(content).decode())
+        command = f"mkdir -p -- {folder} && printf %s {encoded} | base64 --decode > {quote(path)}"
+        return self.tools.shell(command, f"Write {path}", path)
 
     def _read(self, paths: Iterable[str], reasoning: str) -> Steps[Held]:
         if "read" not in self.tools and "shell" not in self.tools:
@@ -161,14 +159,46 @@ class EditScript:
     def _page(self, path: str, offset: int | None) -> Call:
         if "read" in self.tools:
             return self.tools.call("read", path, offset=offset)
-        return self.tools.call("shell", path, command=f"cat -n -- {quote(path)}", description="Read a file")
+        return self.tools.shell(f"cat -n -- {quote(path)}", "Read a file", path)[0]
 
     def _check(self) -> Steps[bool | None]:
         if not self.check_command or "shell" not in self.tools or self.slips.skips_check:
             return None
-        call = self.tools.call("shell", command=self.check_command, description="Run the tests")
-        (outcome,) = yield Turn("The edits are in, so I will run the tests.", [call])
+        calls = self.tools.shell(self.check_command, "Run the tests")
+        (outcome,) = yield Turn("The edits are in, so I will run the tests.", calls)
         return None if outcome is None else not check_failed(outcome)
+
+    def _search(self, goal: Contents) -> list[Call]:
+        names = [name for path in goal for name in self._changed_names(path, goal[path])]
+        pattern = "|".join(re.sub(r".*\W", "", name) for name in names[:3]) or "TODO"
+        if "search" in self.tools:
+            return [self.tools.call("search", pattern=pattern)]
+        return self.tools.shell(f"git grep -nE '{pattern}'", "Search the code")
+
+    def _todo_list(self, goal: Contents, done: bool, unfinished: Collection[str] = ()) -> list[Call]:
+        if "todo" not in self.tools:
+            return []
+        items = {f"Update {path}": done and path not in unfinished for path in goal} | {"Run the tests": done}
+        required = self.tools.schema("todo")["properties"]["todos"].get("items", {}).get("required", ())
+        todos = []
+        for number, (text, ticked) in enumerate(items.items(), 1):
+            others = {"priority": "high", "id": str(number), "activeForm": text}
+            todo = {"content": text, "status": "completed" if ticked else "pending"}
+            todos.append(todo | {key: value for key, value in others.items() if key in required})
+        return [self.tools.call("todo", todos=todos)]
+
+    def _summary(self, goal: Contents, unfinished: Collection[str], passed: bool | None) -> str:
+        lines = ["The change is incomplete." if unfinished else "The task is done.", ""]
+        for path, content in goal.items():
+            verb = "Deleted" if content is None else "Updated" if path in self.originals else "Added"
+            names = ", ".join(f"`{name}`" for name in self._changed_names(path, content))
+            done = f"- {verb} `{path}`: {names}." if names else f"- {verb} `{path}`."
+            lines.append(f"- Could not finish `{path}`." if path in unfinished else done)
+        return "\n".join([*lines, "", _CHECK_OUTCOMES[passed]])
+
+    def _changed_names(self, path: str, content: bytes | None) -> list[str]:
+        old = _definitions(path, self.originals.get(path))
+        return [name for name, text in _definitions(path, content).items() if old.get(name) != text]
 
 
 @dataclass
@@ -182,19 +212,16 @@ class ShellScript:
     def play(self) -> Steps[str]:
         if "shell" not in self.tools:
             return "I have no shell, so I could not do the task."
-        yield self._shell("First a look at what is here.", "ls -la", "List the files")
+        yield Turn("First a look at what is here.", self.tools.shell("ls -la", "List the files"))
         if self.gives_up:
             return "This looks as it should already, so I changed nothing."
         for command in self._sending():
-            yield self._shell("A script will do this best.", command, "Write the script")
-        variables = (
-            f"export {quote(f'{name}={value}')}; " for name, value in self.solution.variables.items()
-        )
-        script = f"{''.join(variables)}{self.solution.folder}/solve.sh; : >/tmp/solved"
-        start = _START.format(quote(script))
+            yield Turn("A script will do this best.", self.tools.shell(command, "Write the script"))
+        exports = "".join(f"export {quote('='.join(pair))}; " for pair in self.solution.variables.items())
+        start = _START.format(quote(f"{exports}{self.solution.folder}/solve.sh; : >/tmp/solved")) + "\n"
         for look in count(1):
-            (got,) = yield self._shell(
-                "Now it can run.", f"{start}\n{_WAIT.format(look)}".strip(), "Run the script"
+            (got,) = yield Turn(
+                "Now it can run.", self.tools.shell(start + _WAIT.format(look), "Run the script")
             )
             start = ""
             if got is not None and f"still running, look {look}\n" not in f"{got.text}\n":
@@ -223,60 +250,6 @@ class ShellScript:
                 yield f"printf %s {piece} | base64 -d {'>>' if at else '>'} {quote(path)}"
             yield f"chmod {mode & 0o777:o} {quote(path)}"
 
-    def _shell(self, reasoning: str, command: str, description: str) -> Turn:
-        return Turn(reasoning, [self.tools.call("shell", command=command, description=description)])
-
-
-def _search(originals: Mapping[str, bytes], goal: Contents, tools: Tools) -> list[Call]:
-    names = [name for path in goal for name in _changed_names(path, originals.get(path), goal[path])]
-    pattern = "|".join(re.sub(r".*\W", "", name) for name in names[:3]) or "TODO"
-    if "search" in tools:
-        return [tools.call("search", pattern=pattern)]
-    if "shell" in tools:
-        return [tools.call("shell", command=f"git grep -nE '{pattern}'", description="Search the code")]
-    return []
-
-
-def _todo_list(
-    goal: Contents, done: bool, tools: Tools, unfinished: frozenset[str] = frozenset()
-) -> list[Call]:
-    if "todo" not in tools:
-        return []
-    items = {f"Update {path}": done and path not in unfinished for path in goal} | {"Run the tests": done}
-    schema = tools.schema("todo")["properties"]["todos"].get("items", {})
-    wanted = {"content", "status", *schema.get("required", ())}
-    todos = [_todo(number, text, ticked) for number, (text, ticked) in enumerate(items.items(), 1)]
-    return [tools.call("todo", todos=[{key: todo[key] for key in todo if key in wanted} for todo in todos])]
-
-
-def _summary(
-    originals: Mapping[str, bytes], goal: Contents, unfinished: frozenset[str], passed: bool | None
-) -> str:
-    lines = [
-        f"- Could not finish `{path}`."
-        if path in unfinished
-        else _describe(path, originals.get(path), content)
-        for path, content in goal.items()
-    ]
-    opening = "The change is incomplete." if unfinished else "The task is done."
-    return "\n".join([opening, "", *lines, "", _CHECK_OUTCOMES[passed]])
-
-
-def _todo(number: int, text: str, ticked: bool) -> Json:
-    status = "completed" if ticked else "pending"
-    return {"content": text, "status": status, "priority": "high", "id": str(number), "activeForm": text}
-
-
-def _describe(path: str, before: bytes | None, after: bytes | None) -> str:
-    verb = "Deleted" if after is None else "Added" if before is None else "Updated"
-    names = ", ".join(f"`{name}`" for name in _changed_names(path, before, after))
-    return f"- {verb} `{path}`: {names}." if names else f"- {verb} `{path}`."
-
-
-def _changed_names(path: str, before: bytes | None, after: bytes | None) -> list[str]:
-    old = _definitions(path, before)
-    return [name for name, text in _definitions(path, after).items() if old.get(name) != text]
-
 
 def _definitions(path: str, data: bytes | None) -> dict[str, list[str]]:
     lines = decode(data) if data and is_text(data) else []
@@ -284,7 +257,3 @@ def _definitions(path: str, data: bytes | None) -> dict[str, list[str]]:
         f"{each.container}.{each.name}" if each.container else each.name: lines[each.start : each.end]
         for each in outline(path, lines)
     }
-
-
-def _worked(outcome: ToolResult | None) -> bool:
-    return outcome is not None and not edit_failed(outcome)

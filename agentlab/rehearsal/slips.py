@@ -3,20 +3,12 @@
 import random
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from agentlab.rehearsal.changes import (
-    Block,
-    Change,
-    Lines,
-    apply,
-    decode,
-    diff,
-    editable,
-    encode,
-    find_blocks,
-)
+from rapidfuzz.distance import Postfix, Prefix
+
+from agentlab.rehearsal.changes import Block, Lines, apply, changes_between, encode, find_blocks
 
 Kind = Literal["indentation", "stale", "ambiguous", "flush"]
 Contents = Mapping[str, bytes | None]
@@ -52,7 +44,7 @@ def draw_slips(key: str, originals: Mapping[str, bytes], reference: Contents) ->
     blocks = [
         (path, block)
         for path, wanted in sorted({**reference, **forgotten}.items())
-        for block in find_blocks(*_changes(originals.get(path), wanted))
+        for block in find_blocks(*changes_between(originals.get(path), wanted))
     ]
     misquotes = []
     drawn = [(kind, list(reference)) for kind, chance in _MISQUOTES.items() if happens(key, kind, chance)]
@@ -71,38 +63,26 @@ def happens(key: str, event: str, chance: float) -> bool:
     return random.Random(f"{key}/{event}").random() < chance
 
 
-def recall(block: Block, slip: Slip | None) -> tuple[Lines, Lines]:
+def recall(block: Block) -> tuple[Lines, Lines]:
     """The block's old and new lines as the model writes them down."""
-    if slip and slip.kind == "indentation":
+    if block.slip == "indentation":
         return _reindent(block.old, block.lines), _reindent(block.new, block.lines)
-    if slip and slip.kind == "flush":
+    if block.slip == "flush":
         return [line.lstrip(" \t") for line in block.old], [line.lstrip(" \t") for line in block.new]
-    if slip and slip.kind == "stale":
-        return _misremember(block.old, slip.line - block.first), block.new
+    if block.slip == "stale":
+        return _misremember(block.old, block.slip_line - block.first), block.new
     return block.old, block.new
 
 
 def terse_quote(block: Block) -> tuple[str, str] | None:
     """Old and new text cut down to the words that differ, if the old then occurs more than once."""
     old, new = (re.findall(r"\s*(?:\w+|\S)|\s+", "".join(lines)) for lines in (block.old, block.new))
-    start = min(_shared(old, new), len(old) - 1)
-    end = _shared(old[start:][::-1], new[start:][::-1])
+    start = min(Prefix.similarity(old, new), len(old) - 1)
+    end = Postfix.similarity(old[start:], new[start:])
     while start > 0 and not "".join(old[start : len(old) - end]).strip():
         start -= 1
     terse_old, terse_new = ("".join(words[start : len(words) - end]) for words in (old, new))
     return (terse_old, terse_new) if block.is_ambiguous(terse_old) else None
-
-
-def _shared(first: list[str], second: list[str]) -> int:
-    """How many words both begin with."""
-    shorter = min(len(first), len(second))
-    return next((index for index in range(shorter) if first[index] != second[index]), shorter)
-
-
-def _changes(before: bytes | None, after: bytes | None) -> tuple[Lines, list[Change]]:
-    if before is None or after is None or not editable(before, after):
-        return [], []
-    return decode(before), diff(decode(before), decode(after))
 
 
 def _forget(rng: random.Random, originals: Mapping[str, bytes], reference: Contents) -> Contents:
@@ -110,7 +90,7 @@ def _forget(rng: random.Random, originals: Mapping[str, bytes], reference: Conte
     if not reference:
         return {}
     path = rng.choice(sorted(reference))
-    lines, changes = _changes(originals.get(path), reference[path])
+    lines, changes = changes_between(originals.get(path), reference[path])
     if len(reference) > 1 and (len(changes) < 2 or rng.random() < 0.3):
         return {path: originals.get(path)}
     if len(changes) < 2:
@@ -122,7 +102,7 @@ def _forget(rng: random.Random, originals: Mapping[str, bytes], reference: Conte
 def _is_prone(block: Block, kind: Kind) -> bool:
     if kind == "ambiguous":
         return terse_quote(block) is not None
-    old, _ = recall(block, Slip(kind, "", block.change.start))
+    old, _ = recall(replace(block, slip=kind, slip_line=block.change.start))
     return "".join(old) not in "".join(block.old) if kind == "flush" else old != block.old
 
 

@@ -94,9 +94,16 @@ class Tools:
                 spelt[name] = posixpath.join(self._workspace, value) if name in _ABSOLUTE else value
         return Call(tool.name, spelt, paths)
 
+    def shell(self, command: str, description: str, *paths: str) -> list[Call]:
+        """No call if there is no shell."""
+        return (
+            [self.call("shell", *paths, command=command, description=description)] if "shell" in self else []
+        )
 
-def plain_name(tool: str) -> str:
-    return _MCP_PREFIX.sub("", tool)
+    def transaction(self, calls: list[Call]) -> Call:
+        edits = [{"tool": _MCP_PREFIX.sub("", call.tool), **call.arguments} for call in calls]
+        paths = dict.fromkeys(path for call in calls for path in call.paths)
+        return self.call("transaction", *paths, edits=edits)
 
 
 def edit_failed(result: ToolResult) -> bool:
@@ -129,11 +136,9 @@ def line_ids(listing: str) -> tuple[str, ...]:
 
 
 def _best(role: _Role, tools: Sequence[OfferedTool]) -> OfferedTool | None:
-    fitting = [tool for tool in tools if _fits(role, tool)]
-    named = [tool for name in role.names for tool in fitting if plain_name(tool.name).lower() == name]
-    renamed = [
-        tool for tool in fitting if role.by_schema and plain_name(tool.name).lower() not in _KNOWN_NAMES
-    ]
+    fitting = [(_MCP_PREFIX.sub("", tool.name).lower(), tool) for tool in tools if _fits(role, tool)]
+    named = [tool for wanted in role.names for name, tool in fitting if name == wanted]
+    renamed = [tool for name, tool in fitting if role.by_schema and name not in _KNOWN_NAMES]
     return next(iter(named or renamed), None)
 
 
