@@ -125,6 +125,10 @@ class Article:
 
     def _chart(self, spec: dict[str, Any], text: str) -> Part:
         spec.pop("usermeta", None)  # it can set what the page loads
+        if "/vega-lite/" in str(
+            spec.get("$schema")
+        ):  # the page draws every version, and would warn of older ones
+            del spec["$schema"]
         if _has_url(spec):
             return self._leave_out("a chart that loads from an address. Give it a DataFrame instead")
         if text.startswith(("alt.", "<VegaLite")) or not text:

@@ -175,6 +175,13 @@ def test_the_case_names_the_step_once_it_is_graded(graded):
     assert "image/png" in case.charts[0]._repr_mimebundle_()[0]
 
 
+def test_the_explorers_case_shows_the_hidden_tests_step_by_step(graded):
+    explorer = views.explore(graded[0])
+    explorer.arm.value = "loose"
+    explorer.viewer.open_case()
+    assert explorer.viewer.hidden_tests.spec["title"]["text"] == "The hidden tests, step by step"
+
+
 @pytest.mark.needs("chromium")
 def test_a_click_shows_a_steps_diff_and_a_key_leads_to_its_call(graded, tmp_path, page):  # noqa: F811
     site = views.write_report(graded[0], tmp_path / "site")

@@ -1,11 +1,14 @@
-"""The site, in a real browser."""
+"""The site, in real browsers."""
 
+import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
+from selenium import webdriver
+from selenium.webdriver.support.ui import WebDriverWait
 
 from agentlab import views
 from tests.forensics import cases
@@ -105,3 +108,38 @@ def test_the_keyboard_saves_a_chart_and_not_the_page(site, page):
     with page.expect_download() as saving:
         page.get_by_role("button", name="Save as SVG").first.press("Enter")
     assert saving.value.path().read_text().startswith("<svg")
+
+
+@pytest.fixture
+def firefox():
+    """Playwright drives only its own build of Firefox. Its theme is dark, and no name resolves."""
+    options = webdriver.FirefoxOptions()
+    options.binary_location = shutil.which("firefox-esr")
+    options.add_argument("-headless")
+    options.set_preference("network.dns.disabled", True)
+    options.set_preference("layout.css.prefers-color-scheme.content-override", 0)
+    with webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver"))) as driver:
+        yield driver
+
+
+@pytest.mark.needs("firefox-esr", "geckodriver")
+def test_firefox_draws_the_site_on_a_wide_and_a_narrow_screen(site, firefox):
+    def find(selector):
+        return firefox.find_elements("css selector", selector)
+
+    def wait_for(selector, count=1):
+        WebDriverWait(firefox, 120).until(lambda _: len(find(selector)) >= count)
+        return find(selector)[0]
+
+    for width in (500, 1300):  # its window gets no narrower
+        firefox.set_window_size(width, 900)
+        firefox.get(site.as_uri())
+        for address in (site.as_uri(), wait_for(".card").get_attribute("href")):
+            firefox.get(address)
+            wait_for("figure.chart .save", len(find("figure.chart")))
+            assert all("Synthetic" in chart.get_attribute("textContent") for chart in find("svg.marks"))
+            assert find("figure .role-title-text text")[0].get_attribute("fill") == "#e4e9f0"
+            assert firefox.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+            assert firefox.execute_script("return window.ran") is None
+    find('figure path[aria-label*="Kind: wrong block"]')[0].click()
+    assert wait_for(".step.shown").get_attribute("id") == "step-2"

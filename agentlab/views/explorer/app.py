@@ -27,6 +27,7 @@ from agentlab.views.timeline import timeline_chart
 from agentlab.views.trace import Trace, Trial, name_of, view_call
 
 Datum = dict[str, Any]
+BLANK = Figure(None, " ")
 
 
 class ClickableChart(AnyWidget):
@@ -56,9 +57,9 @@ class Viewer:
         self.step = widgets.IntSlider(
             1, min=1, max=1, description="Step", continuous_update=False, layout={"width": "auto"}
         )
-        self.tabs = widgets.Tab(
-            [widgets.VBox([self.step, self.detail]), self.case], titles=["Step", "Case study"]
-        )
+        self.hidden_tests = ClickableChart(lambda _: None)
+        pages = [widgets.VBox([self.step, self.detail]), widgets.VBox([self.hidden_tests, self.case])]
+        self.tabs = widgets.Tab(pages, titles=["Step", "Case study"])
         self.box = widgets.VBox([self.heading, self.timeline, self.quote, self.tabs])
         self.step.observe(lambda _: self._show_step(), "value")
         self.tabs.observe(lambda _: self._show_case(), "selected_index")
@@ -93,7 +94,7 @@ class Viewer:
     def clear(self, reason: str) -> None:
         self.trace = None
         self.heading.value, self.quote.value, self.detail.value, self.case.value = note(reason), "", "", ""
-        self.timeline.show(Figure(None, " "))
+        self.timeline.show(BLANK)
         self.tabs.layout.display = "none"
 
     def _clicked(self, datum: Datum) -> None:
@@ -119,6 +120,10 @@ class Viewer:
             peer = passing_peer(catalog.trials, trial)
             found = pd.concat([self._found, catalog.findings_in(peer)]) if peer else self._found
             case = tell(catalog.results, catalog.trials, trial, found)
+            first = case.charts[0]
+            self.hidden_tests.show(
+                BLANK if first is case.timeline else first
+            )  # that one stands above the tabs
             self.case.value = highlighted(_wrapped(case.html.replace(CHART, ""), "chartless"), self._wanted)
 
 
@@ -212,7 +217,7 @@ class Explorer:
         for control in (self.arm, self.task, self.finding, self.hits):
             control.options = []
         _reveal(self.hits, False)
-        self.heat_map.show(Figure(None, " "))
+        self.heat_map.show(BLANK)
         self.viewer.clear("")
 
     def _enable(self, loaded: bool) -> None:
