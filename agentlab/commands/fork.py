@@ -16,7 +16,7 @@ from agentlab.core.run_folder import FORKS, RunFolder
 from agentlab.forensics.detectors import DETECTORS
 from agentlab.forensics.table import findings
 from agentlab.runner.executor import carry_out
-from agentlab.runner.forks import Place, Wish, plan_forks
+from agentlab.runner.forks import ForkRequest, Place, plan_forks
 from agentlab.runner.selection import locate
 from agentlab.tables.results import load_run, undamaged
 
@@ -76,7 +76,7 @@ def fork(
     )
     dry_run = as_flag("dry_run", dry_run)
     plan = checked(
-        plan_forks(loaded, Wish(source, str(arm), at, places, searched, **changes)), dry_run=dry_run
+        plan_forks(loaded, ForkRequest(source, str(arm), at, places, searched, **changes)), dry_run=dry_run
     )
     say(describe(plan))
     if not dry_run:

@@ -23,7 +23,7 @@ from agentlab.gateway.history import is_sealed
 from agentlab.runner.arm import PreparedArm, prepare
 from agentlab.runner.grading import refuse_changed_copies
 from agentlab.runner.plan import Plan, Trial, choose_sandbox, require_price
-from agentlab.runner.recording import Change, Fork, Offer, Record, Unforkable
+from agentlab.runner.recording import Change, Fork, Record, ToolSwap, Unforkable
 from agentlab.tasks.kinds import load_copy, require_gradable
 
 Place = tuple[str, int, int]  # task, attempt and step
@@ -31,7 +31,7 @@ _OF_EDITING = {"description", "tools", "native_tools", "tool", "loose_edits"}
 
 
 @dataclass(frozen=True)
-class Wish:
+class ForkRequest:
     """What the user asks for. At most one of the last three is set."""
 
     run: RunFolder
@@ -63,14 +63,14 @@ class ForkPlan(Plan):
         return trials
 
 
-def plan_forks(experiment: Experiment, wish: Wish) -> ForkPlan:
+def plan_forks(experiment: Experiment, request: ForkRequest) -> ForkPlan:
     """`experiment` is the run's, with the fork's own folder, attempts, jobs and budget."""
-    manifest, name = wish.run.manifest(), Path(wish.arm).name
+    manifest, name = request.run.manifest(), Path(request.arm).name
     experiment = _as_it_ran(experiment, manifest, name)
-    control = _recorded_arm(experiment, manifest, wish.arm)
+    control = _recorded_arm(experiment, manifest, request.arm)
     arms, changes, described = [_named(control, CONTROL, "nothing changed")], {}, {}
-    if wish.into or wish.message or wish.model:
-        arm, change, words = _changed(experiment, control, wish)
+    if request.into or request.message or request.model:
+        arm, change, words = _changed(experiment, control, request)
         arms.append(arm)
         changes[arm.name], described[arm.name] = change, words
         if arm.name == CONTROL:
@@ -78,8 +78,8 @@ def plan_forks(experiment: Experiment, wish: Wish) -> ForkPlan:
     for arm in arms:
         require_price(arm, experiment)
     points, refused = [], []
-    for task, attempt, step in sorted(wish.places):
-        source = wish.run.trial(name, task, attempt)
+    for task, attempt, step in sorted(request.places):
+        source = request.run.trial(name, task, attempt)
         try:
             record = Record(source, step)
             for objection in _objections(record, arms, changes.get(arms[-1].name, Change()), manifest):
@@ -89,23 +89,23 @@ def plan_forks(experiment: Experiment, wish: Wish) -> ForkPlan:
             refused.append(f"{source} cannot be forked, since {why}.")
     if not points:
         raise UserError("\n".join(refused[:5]))
-    refuse_changed_copies(wish.run, regrade=False)
-    tasks = [load_copy(wish.run.task_copy(task)) for task in dict.fromkeys(point.task for point in points)]
+    refuse_changed_copies(request.run, regrade=False)
+    tasks = [load_copy(request.run.task_copy(task)) for task in dict.fromkeys(point.task for point in points)]
     require_gradable(tasks)
     forks = Forks(
-        run=wish.run.path.name,
+        run=request.run.path.name,
         arm=name,
-        at=wish.at,
+        at=request.at,
         points=points,
-        trials=dict(wish.trials),
-        events=Counter(task for task, _, _ in wish.places),
+        trials=dict(request.trials),
+        events=Counter(task for task, _, _ in request.places),
         changes=described,
     )
     notes = [f"Left out {counted(len(refused), 'trial')}:", *refused[:5]] if refused else []
     asked = {"description": f"Does a change at {forks.where} alter the outcome?"}
     experiment = replace(experiment, settings=experiment.settings.model_copy(update=asked))
     kind = choose_sandbox(manifest.settings["sandbox"], tasks)
-    return ForkPlan(experiment, arms, tasks, kind, notes, forks=forks, source=wish.run, changes=changes)
+    return ForkPlan(experiment, arms, tasks, kind, notes, forks=forks, source=request.run, changes=changes)
 
 
 def _as_it_ran(experiment: Experiment, manifest: Manifest, arm: str) -> Experiment:
@@ -158,14 +158,16 @@ def _named(arm: PreparedArm, name: str, change: str) -> PreparedArm:
     return replace(arm, setup=replace(arm.setup, arm=replace(arm.setup.arm, name=name, settings=settings)))
 
 
-def _changed(experiment: Experiment, control: PreparedArm, wish: Wish) -> tuple[PreparedArm, Change, str]:
+def _changed(
+    experiment: Experiment, control: PreparedArm, request: ForkRequest
+) -> tuple[PreparedArm, Change, str]:
     """The arm, what it does otherwise, and that in words."""
-    if wish.message:
-        words = f"the message {wish.message!r}"
-        return _named(control, "message", words), Change(message=wish.message), words
+    if request.message:
+        words = f"the message {request.message!r}"
+        return _named(control, "message", words), Change(message=request.message), words
     own, version = control.setup.arm, control.agent.version
-    if wish.model:
-        if experiment.model.synthetic or (model := ModelName.parse(wish.model)).synthetic:
+    if request.model:
+        if experiment.model.synthetic or (model := ModelName.parse(request.model)).synthetic:
             raise UserError(
                 "rehearsed and real steps cannot be part of one trial. Fork a real run into a real model."
             )
@@ -174,15 +176,15 @@ def _changed(experiment: Experiment, control: PreparedArm, wish: Wish) -> tuple[
         )
         words = f"the model {model}"
         return _named(arm, re.sub(r"[^\w.-]", "-", str(model)), words), Change(), words
-    into = _prepared(experiment, load_arm(experiment.project.path_of("arm", str(wish.into))), version)
+    into = _prepared(experiment, load_arm(experiment.project.path_of("arm", str(request.into))), version)
     _require_other_edits_alone(control, into)
     described = f"the edit tools of {into.name}"
     if (control.setup.tools, _editors(control)) == (into.setup.tools, _editors(into)):
         return into, Change(edits=True), described
     old, new = control.agent.expected, into.agent.expected
     both, specs = _both_sets(control, into), {tool.name: tool for tool in into.setup.tools}
-    offer = Offer(new.hidden | (old.required - new.required), new.required, specs, both.tools)
-    return replace(into, agent=AGENTS[into.agent_name](both)), Change(edits=True, offer=offer), described
+    swap = ToolSwap(new.hidden | (old.required - new.required), new.required, specs, both.tools)
+    return replace(into, agent=AGENTS[into.agent_name](both)), Change(edits=True, swap=swap), described
 
 
 def _editors(arm: PreparedArm) -> list[str]:
@@ -238,7 +240,7 @@ def _objections(record: Record, arms: list[PreparedArm], change: Change, manifes
     old, new, wire = arms[0].setup.model, arms[-1].setup.model, record.at.wire
     sealed = not old.synthetic and is_sealed(wire, record.after.body)
     if sealed and "claude" in old.id.lower():
-        if change.offer:
+        if change.swap:
             yield "Claude's thinking is signed for the tools that were on offer. Change what a tool does instead"
         if manifest.settings["sandbox"] == "local":
             yield "Claude's thinking is signed for the workspace's path, which the local sandbox cannot repeat"

@@ -32,7 +32,7 @@ _QUOTED = 120
 
 
 @dataclass(frozen=True)
-class Offer:
+class ToolSwap:
     """Another set of tools. The agent has both sets throughout, and the model is shown one at a time."""
 
     withdrawn: frozenset[str]
@@ -46,7 +46,7 @@ class Change:
     """What a fork does otherwise, from its step on. The control's is empty."""
 
     edits: bool = False  # the step's own calls may end otherwise
-    offer: Offer | None = None
+    swap: ToolSwap | None = None
     message: str | None = None
 
 
@@ -59,10 +59,10 @@ class Fork:
 
     def lend(self, tools: ToolEndpoint, own: PreparedArm, symbols: SymbolFinder) -> Callable[[], None]:
         """Have the source's edit tools answer. Returns what gives the fork's own arm its turn."""
-        offer = self.change.offer
+        swap = self.change.swap
         tools.answer_with(self.arm.toolbox(symbols), self.arm.settings.loose_edits)
-        tools.specs = list(offer.both) if offer else tools.specs
-        withdrawn = offer.withdrawn if offer else ()
+        tools.specs = list(swap.both) if swap else tools.specs
+        withdrawn = swap.withdrawn if swap else ()
         return lambda: tools.answer_with(own.toolbox(symbols), own.settings.loose_edits, withdrawn)
 
 
@@ -157,7 +157,7 @@ class Recording:
     ) -> None:
         self._record, self._change, self._folder = record, change, folder
         self._files, self._at_step = files, at_step
-        self._history = History(record.at.wire, keeps_tools=change.offer is None)
+        self._history = History(record.at.wire, keeps_tools=change.swap is None)
         self._waiting, self._served = list(record.replayed), list[Recorded]()
         self._step = 0  # the latest that was served
         self._reached = self._proved = False
@@ -229,21 +229,21 @@ class Recording:
         return Route(recorded.body | {"model": body.get("model")}, ScriptedUpstream(lambda *_: reply), kept)
 
     def _hand_over(self, body: Json, turns: list[Turn], offered: list[str]) -> None:
-        record, offer = self._record, self._change.offer
+        record, swap = self._record, self._change.swap
         if not (self._change.edits or record.delegates):
             self._prove(record.after, turns)
-        if offer and offered and (missing := offer.required.difference(offered)):
+        if swap and offered and (missing := swap.required.difference(offered)):
             raise _Diverged(f"the agent does not offer {', '.join(sorted(missing))}")
-        if not offer and (other := set(offered) ^ set(record.after.record.tools)):
+        if not swap and (other := set(offered) ^ set(record.after.record.tools)):
             raise _Diverged(f"the tools on offer differ from the record's in {', '.join(sorted(other))}")
         self._history.learn(body, record.after.body, but_last=True)
         self._proved = True
 
     def _live(self, body: Json) -> Json:
-        message, offer = self._change.message, self._change.offer
+        message, swap = self._change.message, self._change.swap
         added = (replies_in(self._record.after.turns)[-1], message) if message else None
         body = self._history.restore(body, added)
-        return with_tools(body, offer.withdrawn, offer.specs) if offer else body
+        return with_tools(body, swap.withdrawn, swap.specs) if swap else body
 
     def _prove(self, recorded: Recorded, turns: list[Turn]) -> None:
         """An edit is judged by the files, since its answer depends on which of a reply's edits ran first."""
