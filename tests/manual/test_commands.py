@@ -4,11 +4,12 @@ Experiments are shrunk to one task on the built-in agent, and paid models are a 
 runs and grades without its notebooks, which tests/commands/test_study.py executes.
 """
 
-import importlib.metadata
 import json
 import re
 import shlex
+import socket
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import nbformat
@@ -22,8 +23,11 @@ from agentlab.config import arm, experiment, validation
 from agentlab.tasks.command import CommandSettings
 from tests.logs import samples
 from tests.mining.histories import SHELL_TESTS, shell_project
-from tests.support import working_sandbox
+from tests.support import BIN, working_sandbox
 from tests.tasks.folder.builders import write_files
+from tests.tasks.swebench.pro_instance import make_instance
+from tests.tasks.swebench.test_pro import experiment as pro_experiment
+from tests.tasks.test_harbor import make_task
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::agentlab.stats.cautions.DesignWarning")]
 
@@ -34,10 +38,10 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if BLOCK.search(page.read_text())
 ]
-# These need a cluster, a hosted data set, images, Rust, every agent or an MCP client, so they are only parsed.
-ONLY_PARSED = re.compile(
-    r"SCHEDULER|edit-tools-pro|harbor-set|notebooks/studies|cargo|study agents |mcp|doctor"
-)
+# The first needs Rust. The second needs the network, and tests/views/test_publish.py runs it on local copies.
+ONLY_PARSED = re.compile(r"cargo|notebooks/studies")
+NEEDS = {"benchmarks.md": "look_alikes", "cluster.md": "dask_address"}
+LOOPBACK = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
 
 
 @pytest.fixture
@@ -46,6 +50,10 @@ def reader(project, endpoint, monkeypatch):
 
     def small_experiment(path):
         table = validation.read_table(path) | {"agent": "builtin", "attempts": 1, "pilot": True}
+        if "dataset" in table:
+            return table
+        if "legacy" in table.get("arms", ()):  # OpenCode's own tool
+            table |= {"arms": ["fuzzy", "exact"], "baseline": None}
         table |= {"tasks": ["py-wordfreq-cli"], "sandbox": working_sandbox("bubblewrap").name}
         return table | {"repository": table.get("repository", {}) | {"test": SHELL_TESTS}}
 
@@ -71,6 +79,22 @@ def reader(project, endpoint, monkeypatch):
     return {"~/code/myproject": str(history.folder), "~/.claude/projects": "logs/before"}
 
 
+@pytest.fixture
+def look_alikes(project, tmp_path):
+    """Our own small instance in place of SWE-bench Pro, and a set of one Harbor task."""
+    make_task(project / "path/to/harbor-set/done")
+    pro = pro_experiment(project, [make_instance(tmp_path)])
+    return {"edit-tools-pro": pro, "path/to/harbor-set": "path/to/harbor-set --sandbox docker"}
+
+
+@pytest.fixture
+def dask_address():
+    pytest.importorskip("distributed", reason="needs the dask extra")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    return {"dask scheduler": f"dask scheduler --port {port}", "SCHEDULER:8786": f"127.0.0.1:{port}"}
+
+
 def agentlab(line):
     """With the shell's globs, and a pipe from `echo` or a redirection."""
     words, text, out = shlex.split(line), "", None
@@ -86,21 +110,25 @@ def agentlab(line):
     if ONLY_PARSED.search(line):
         typer.main.get_command(app).commands[words[0]].make_context(words[0], words[1:])
         return
+    if words[0] == "mcp":  # it serves real pipes, until its client closes them
+        subprocess.run([BIN / "agentlab", *words], input=b"", check=True)
+        return
     done = CliRunner().invoke(app, words, input=text, catch_exceptions=False)
     assert done.exit_code == 0, f"{line}\n{done.output}"
     if out:
         out.write_text(done.stdout)
 
 
-def shell(line):
+def shell(line, servers):
     program, *words = shlex.split(line, comments=True)
     if re.search(r"(^|\| )agentlab ", line):
         agentlab(line)
     elif program == "make":
         subprocess.run(["make", "--dry-run", *words], cwd=ROOT, check=True, capture_output=True)
     elif program == "dask":
-        (command,) = importlib.metadata.entry_points(group="dask_cli", name=words[0])
-        command.load().make_context(words[0], words[1:])
+        alone = ["--no-nanny"] if words[0] == "worker" else []
+        server = servers.enter_context(subprocess.Popen([BIN / "dask", *words, *LOOPBACK, *alone]))
+        servers.callback(server.kill)
     elif program == "source":
         assert words == [".venv/bin/activate"]
     else:
@@ -124,13 +152,15 @@ def follow(text, placeholders, variables):
             CommandSettings.model_validate(json.loads(code))
         else:
             assert language == "sh", f"this block names no file:\n{code}"
-            for line in code.splitlines():
-                shell(line)
+            with ExitStack() as servers:
+                for line in code.splitlines():
+                    shell(line, servers)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_a_reader_can_follow_the_page(page, reader):
-    follow(page.read_text(), reader, {})
+def test_a_reader_can_follow_the_page(page, reader, request):
+    more = request.getfixturevalue(NEEDS[page.name]) if page.name in NEEDS else {}
+    follow(page.read_text(), reader | more, {})
 
 
 def test_the_tutorial_ends_in_a_published_case(reader, project, monkeypatch):
