@@ -29,7 +29,6 @@ from agentlab.core.records import (
 from agentlab.core.run_folder import RunFolder
 from agentlab.core.trajectory import Usage
 from agentlab.logs.formats import FORMATS, parse_log
-from agentlab.logs.reader import LineFormat
 from agentlab.logs.sessions import read_log
 from agentlab.tables.load import load
 
@@ -58,7 +57,7 @@ def for_each(work: Callable[[Path], object], paths: Iterable[Path]) -> None:
 def parsing(logs: dict[str, list[Path]]) -> None:
     print("format            MB   parsing  with the match audit   (times json.loads)")
     for name, paths in sorted(logs.items()):
-        readers = partial(bare, by_line=isinstance(FORMATS[name], LineFormat)), parse_log, read_log
+        readers = partial(bare, by_line=bool(FORMATS[name].marks)), parse_log, read_log
         base, parsed, audited = (cpu(partial(for_each, reader, paths)) for reader in readers)
         size = sum(path.stat().st_size for path in paths) / 1e6
         print(f"{name:15} {size:5.1f} {parsed / base:8.2f} {audited / base:8.2f}")

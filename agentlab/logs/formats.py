@@ -1,11 +1,10 @@
 """The log formats, and reading a file in whichever of them its content shows.
 
-A new format is a module with a `LineFormat` or a `DocumentFormat`, a line in `FORMATS`, and a sample in
-tests/logs/samples.py.
+A new format is a subclass of `Reader`, a line in `_READERS`, and a sample in tests/logs/samples.py.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,23 +12,25 @@ from agentlab.core.calls import names_old_text
 from agentlab.core.errors import UserError
 from agentlab.core.trajectory import Json, Trajectory
 from agentlab.logs import atif, claude, codex_exec, codex_rollout, opencode, pi, source, swe_agent
-from agentlab.logs.reader import MALFORMED, DocumentFormat, LineFormat, begin_late
+from agentlab.logs.reader import MALFORMED, Reader
 from agentlab.logs.source import Problems
 
 # Where one run was kept in several formats, the first here is read: it tells the most.
-FORMATS: dict[str, LineFormat | DocumentFormat] = {
-    "claude-stream": claude.STREAM,
-    "claude-session": claude.SESSION,
-    "codex-rollout": codex_rollout.FORMAT,
-    "opencode-export": opencode.EXPORT,
-    "opencode-run": opencode.RUN,
-    "pi": pi.FORMAT,
-    "mini-swe-agent": swe_agent.MINI,
-    "swe-agent": swe_agent.FULL,
-    "codex-exec": codex_exec.FORMAT,
-    "atif": atif.FORMAT,
-}
+_READERS: list[type[Reader]] = [
+    claude.Stream,
+    claude.Session,
+    codex_rollout.Rollout,
+    opencode.Export,
+    opencode.Stream,
+    pi.Session,
+    swe_agent.Mini,
+    swe_agent.Full,
+    codex_exec.Stream,
+    atif.Atif,
+]
+FORMATS = {reader.format: reader for reader in _READERS}
 
+_BEGINS_LATE = "the log begins after the run does, so its totals are lower bounds"
 _EVENTS_TO_RECOGNISE = 200
 _LONGEST_PREAMBLE = 4 * 2**20
 # Every format has one of these keys near its start. Other files are passed over without reading them whole.
@@ -37,6 +38,8 @@ _LOG_KEY = re.compile(
     rb'"(type|info|messages|schema_version|steps|trajectory|trajectory_format|environment|history)"\s*:'
 )
 _OPENS_A_DOCUMENT = re.compile(rb'^\s{0,8}\{\s*"(info|schema_version|trajectory|environment)"', re.M)
+
+_Split = Callable[[bytes, Problems], Iterable[Json]]
 
 
 def parse_log(path: Path) -> Trajectory | None:
@@ -46,8 +49,9 @@ def parse_log(path: Path) -> Trajectory | None:
         if not _may_be_a_log(path):
             return None
         data = source.content(path, problems)
+        indented = data.startswith((b"{\n", b"{\r\n"))
         trajectory = (
-            (None if _is_indented(data) else _read_events(source.events, data, problems))
+            (None if indented else _read_events(source.events, data, problems))
             or _read_document(data, problems)
             or _read_events(source.indented_events, data, problems)
         )
@@ -69,26 +73,20 @@ def _may_be_a_log(path: Path) -> bool:
     return b"\0" not in start and bool(_LOG_KEY.search(source.head(path, _LONGEST_PREAMBLE)))
 
 
-def _read_events(
-    split: Callable[[bytes, Problems], Iterator[Json]], data: bytes, problems: Problems
-) -> Trajectory | None:
+def _read_events(split: _Split, data: bytes, problems: Problems) -> Trajectory | None:
     found, first = Problems(), []
     events = split(data, found)
-    formats = [form for form in FORMATS.values() if isinstance(form, LineFormat)]
     for event in islice(events, _EVENTS_TO_RECOGNISE):
         first.append(event)
-        for form in formats:
-            if form.recognises(event):
-                trajectory = form.read(chain(first, events), found)
-                if form.is_midway(event):
-                    begin_late(trajectory)
+        for reader in _READERS:
+            if reader.marks and reader.recognises(event):
+                trajectory = reader(found).read(chain(first, events))
+                if reader.is_midway(event):  # as `tail` and a rotated or capped log leave it
+                    trajectory.complete = False
+                    trajectory.warnings.append(_BEGINS_LATE)
                 problems.update(found)
                 return trajectory
     return None
-
-
-def _is_indented(data: bytes) -> bool:
-    return data.startswith((b"{\n", b"{\r\n"))
 
 
 def _read_document(data: bytes, problems: Problems) -> Trajectory | None:
@@ -99,10 +97,10 @@ def _read_document(data: bytes, problems: Problems) -> Trajectory | None:
         if isinstance(error, source.TooDeepError) or _OPENS_A_DOCUMENT.search(data[:1000]):
             raise
         return None
-    for form in FORMATS.values() if isinstance(document, dict) else ():
-        if isinstance(form, DocumentFormat) and form.recognises(document):
+    for reader in _READERS if isinstance(document, dict) else ():
+        if not reader.marks and reader.recognises(document):
             problems.update(found)
-            return form.read(document, problems)
+            return reader(problems).read(document)
     return None
 
 
@@ -117,4 +115,4 @@ def finish(trajectory: Trajectory, problems: Problems) -> None:
             for edit in call.edits:
                 if edit.ok and edit.match is None and names_old_text(call, edit):
                     edit.match = "unknown"
-    trajectory.warnings += problems.warnings()
+    trajectory.warnings += [f"{problem} ({count})" for problem, count in problems.items()]

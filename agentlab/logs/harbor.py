@@ -9,7 +9,7 @@ from agentlab.core.errors import UserError
 from agentlab.core.trajectory import Ending, Json, Trajectory
 from agentlab.logs import source, values
 from agentlab.logs.formats import FORMATS
-from agentlab.logs.reader import COUNTS, add_totals, cause_of, end_for_unknown_cause
+from agentlab.logs.reader import COUNTS, add_totals, blame, cause_of
 from agentlab.logs.sessions import Sessions
 from agentlab.logs.source import Problems
 
@@ -42,7 +42,8 @@ class HarborTrial:
     path: Path
 
     def trajectory(self) -> Trajectory:
-        result = self._result()
+        done, config = (self.path / name for name in _RECORDS)
+        result: Json = _json(done) if done.is_file() else {"config": _json(config), "unfinished": True}
         # A task in several steps has a folder like a trial's for each.
         stages = [values.mapping(stage) for stage in result.get("step_results") or ()]
         parts = [_agent_run(self.path / "steps" / Path(str(s.get("step_name"))).name, s) for s in stages]
@@ -67,10 +68,6 @@ class HarborTrial:
             return [{ours: values.name(test.get(theirs)) for ours, theirs in names.items()} for test in tests]
         except (UserError, KeyError, TypeError, AttributeError):
             return []
-
-    def _result(self) -> Json:
-        result, config = (self.path / name for name in _RECORDS)
-        return _json(result) if result.is_file() else {"config": _json(config), "unfinished": True}
 
 
 def _json(path: Path) -> Json:
@@ -107,7 +104,7 @@ def _agent_run(folder: Path, record: Json) -> Trajectory:
     stated = values.mapping(record.get("agent_result"))
     if best.usage.output_tokens is None:
         prompt, cached, output = (stated.get(f"n_{kind}_tokens") for kind in ("input", "cache", "output"))
-        best.usage = values.usage_with_cache_in_input(prompt or None, cached, None, output or None)
+        best.usage = values.openai_usage(prompt or None, cached, None, output or None)
     best.cost_usd = best.cost_usd or values.price(stated.get("cost_usd"))
     return best
 
@@ -120,24 +117,24 @@ def _rank(trajectory: Trajectory) -> tuple[bool, bool, int, int]:
 
 def _voids_reward(error: Json) -> bool:
     """Harbor's policy for the exception, which the job may set. Older results state none."""
-    stated = values.mapping(error.get("policy_override")).get("has_valid_reward")
+    stated = values.at(error, "policy_override", "has_valid_reward")
     if isinstance(stated, bool):
         return not stated
     kind = str(error.get("exception_type") or "")
     by_name = _ending_named(kind) in ("infra_error", "interrupted") or bool(_VERIFIER_ERROR.search(kind))
-    return by_name or values.mapping(error.get("policy")).get("has_valid_reward") is False
+    return by_name or values.at(error, "policy", "has_valid_reward") is False
 
 
 def _add_outcome(trajectory: Trajectory, result: Json, error: Json) -> None:
     kind = str(error.get("exception_type") or "")
-    rewards = dict(values.mapping(values.mapping(result.get("verifier_result")).get("rewards")))
+    rewards = dict(values.mapping(result.get("verifier_result"), "rewards"))
     disowned = bool(rewards) and 0 in (result.get("reward_valid"), rewards.pop("reward_valid", None))
     void = disowned or _voids_reward(error)
     ungraded = void and (not kind or bool(_VERIFIER_ERROR.search(kind)))
     if result.get("unfinished"):
         trajectory.status, trajectory.reason = "interrupted", "still running, or killed"
     elif kind and not ungraded:
-        _end(trajectory, error, void=void)
+        trajectory.status = _ending(trajectory, error, void=void)
     else:
         trajectory.status = trajectory.status or "completed"
     if kind:
@@ -160,22 +157,19 @@ def _ending_named(exception: str) -> Ending | None:
     return next((ending for ending, names in _ENDINGS.items() if re.search(names, exception)), None)
 
 
-def _end(trajectory: Trajectory, error: Json, *, void: bool) -> None:
-    kind = str(error["exception_type"])
-    named, exited = _ending_named(kind), kind == "NonZeroAgentExitCodeError"
-    reached_model = bool(trajectory.steps or trajectory.usage.output_tokens)
+def _ending(trajectory: Trajectory, error: Json, *, void: bool) -> Ending:
+    named = _ending_named(kind := str(error["exception_type"]))
     if void:
-        trajectory.status = "interrupted" if named == "interrupted" else "infra_error"
-    elif named:  # a fault's name gets here only where the job chose to score it
-        trajectory.status = "agent_error" if named in ("infra_error", "interrupted") else named
-    elif trajectory.status in ("infra_error", "limit"):
-        pass
-    elif exited:  # its message quotes the task and all that the agent printed
-        trajectory.status = "agent_error" if reached_model else "infra_error"
-    elif cause := cause_of(values.text(error.get("exception_message"))[:300]):
-        trajectory.status = cause
-    else:
-        end_for_unknown_cause(trajectory, kind, reached_model=reached_model)
+        return "interrupted" if named == "interrupted" else "infra_error"
+    if named:  # a fault's name gets here only where the job chose to score it
+        return "agent_error" if named in ("infra_error", "interrupted") else named
+    if trajectory.status in ("infra_error", "limit"):
+        return trajectory.status
+    reached_model = bool(trajectory.steps or trajectory.usage.output_tokens)
+    if kind == "NonZeroAgentExitCodeError":  # its message quotes the task and all that the agent printed
+        return "agent_error" if reached_model else "infra_error"
+    cause = cause_of(values.text(error.get("exception_message"))[:300])
+    return cause or blame(trajectory, kind, reached_model=reached_model)
 
 
 def _reward(rewards: Json, trajectory: Trajectory) -> float | None:
@@ -189,11 +183,11 @@ def _add_names(trajectory: Trajectory, result: Json) -> None:
     config, info = values.mapping(result.get("config")), values.mapping(result.get("agent_info"))
     agent, task = values.mapping(config.get("agent")), values.mapping(config.get("task"))
     name = values.name(info.get("name") or agent.get("name") or agent.get("import_path")) or "unknown"
-    model = values.name(agent.get("model_name") or values.mapping(info.get("model_info")).get("name"))
+    model = values.name(agent.get("model_name") or values.at(info, "model_info", "name"))
     trajectory.agent = name
     if info.get("version") != "unknown":
         trajectory.agent_version = values.name(info.get("version")) or trajectory.agent_version
-    timing = values.mapping(result.get("agent_execution"))
+    timing = values.mapping(result, "agent_execution")
     start, end = (values.seconds(timing.get(key)) for key in ("started_at", "finished_at"))
     trajectory.started_at = start or trajectory.started_at
     trajectory.wall_s = values.span(start, end) or trajectory.wall_s
@@ -201,13 +195,12 @@ def _add_names(trajectory: Trajectory, result: Json) -> None:
         "task": values.name(result.get("task_name") or task.get("name")) or Path(str(task.get("path"))).name,
         "arm": f"{name}__{model.rpartition('/')[2]}" if model else name,
         "model": model,
-        "config": values.digest(_settings(config)),
+        "config": values.digest(_settings(config, agent)),
     }
 
 
-def _settings(config: Json) -> Json:
+def _settings(config: Json, agent: Json) -> Json:
     """All that sets one arm apart from another."""
-    agent = values.mapping(config.get("agent"))
     settings = {key: value for key, value in agent.items() if value and key not in _INCIDENTAL_SETTINGS}
     for key, value in config.items():
         if ("timeout_multiplier" in key and value not in (None, 1)) or (key.startswith("extra_") and value):

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from agentlab.core.calls import new_call, settle
 from agentlab.core.errors import UserError
+from agentlab.core.records import SCORED
 from agentlab.core.trajectory import Ending, Json, Purpose, Step, Trajectory, Usage, make_relative
 from agentlab.logs import source, values
 from agentlab.logs.formats import finish
@@ -75,7 +76,23 @@ class _Log:
 
     def trajectory(self, place: str | int) -> Trajectory:
         sample, spec = self.sample(place), self.header["eval"]
-        trajectory = _trajectory_of(sample, self.header)
+        asked = sample.get("input")
+        if isinstance(asked, list):
+            asked = [message.get("content") for message in asked if message.get("role") == "user"]
+        trajectory = Trajectory(
+            "inspect",
+            agent=values.name(spec.get("solver")) or "inspect",
+            model=values.name(spec.get("model")),
+            prompt=values.text(_attached(asked, sample)) or None,
+            started_at=values.seconds(sample.get("started_at")),
+            wall_s=values.price(sample.get("total_time")),
+        )
+        _add_steps(trajectory, sample)
+        trajectory.status, trajectory.reason = _ending(sample)
+        if sample.get("invalidation"):
+            trajectory.about["status"], trajectory.reason = "invalid", "invalidated in Inspect"
+        elif (scores := values.mapping(sample, "scores")) and trajectory.status in SCORED:
+            _add_verdict(trajectory, scores, values.mapping(self.header, "results"))
         trajectory.about |= {
             "task": str(sample["id"]),
             "attempt": values.count(sample.get("epoch")),
@@ -128,7 +145,7 @@ class Logs:
                 yield from self._samples(log)
 
     def _samples(self, log: _Log) -> Iterator[tuple[Sample, Trajectory]]:
-        spec, repeated = log.header["eval"], 0
+        spec, name, repeated = log.header["eval"], log.path.name, 0
         run = str(spec.get("task_id") or log.path), str(spec.get("task")), str(spec.get("model"))
         retried = any(key[:3] == run for key in self._seen)
         for place in log.places:
@@ -145,14 +162,12 @@ class Logs:
                 self._seen.add(key)
                 yield Sample(log.path, place), trajectory
         if repeated:
-            self.warnings.append(
-                f"{log.path.name}: {repeated} samples count only in a retry or copy of this log."
-            )
+            self.warnings.append(f"{name}: {repeated} samples count only in a retry or copy of this log.")
         if not log.places:
             self.errors.append(UserError(f"{log.path} is an Inspect log that holds no samples."))
         elif not retried and (status := log.header.get("status", "started")) != "success":
             self.warnings.append(
-                f"{log.path.name}: Inspect's status is {status!r}, so samples that it never logged are no trials."
+                f"{name}: Inspect's status is {status!r}, so samples that it never logged are no trials."
             )
 
 
@@ -200,38 +215,12 @@ def _member(archive: zipfile.ZipFile, name: str) -> Json:
 def _config(header: Json) -> str:
     """A digest of all but the model that sets one arm apart from another."""
     spec, plan = header["eval"], values.mapping(header.get("plan"))
-    limits = {
-        key: value for key, value in values.mapping(spec.get("config")).items() if key.endswith("_limit")
-    }
+    limits = {key: value for key, value in values.mapping(spec, "config").items() if key.endswith("_limit")}
     parts = [*map(spec.get, _ARM_SETTINGS.split()), plan.get("steps"), plan.get("config"), limits]
-    return values.digest(
-        [
-            {k: v for k, v in p.items() if k not in _INCIDENTAL_SETTINGS} if isinstance(p, dict) else p
-            for p in parts
-        ]
-    )
-
-
-def _trajectory_of(sample: Json, header: Json) -> Trajectory:
-    prompt = sample.get("input")
-    asked = (
-        [m.get("content") for m in prompt if m.get("role") == "user"] if isinstance(prompt, list) else prompt
-    )
-    trajectory = Trajectory(
-        "inspect",
-        agent=values.name(header["eval"].get("solver")) or "inspect",
-        model=values.name(header["eval"].get("model")),
-        prompt=values.text(_attached(asked, sample)) or None,
-        started_at=values.seconds(sample.get("started_at")),
-        wall_s=values.price(sample.get("total_time")),
-    )
-    _add_steps(trajectory, sample)
-    _add_ending(trajectory, sample)
-    if sample.get("invalidation"):
-        trajectory.about["status"], trajectory.reason = "invalid", "invalidated in Inspect"
-    elif trajectory.status not in ("infra_error", "interrupted"):
-        _add_verdict(trajectory, values.mapping(sample.get("scores")), values.mapping(header.get("results")))
-    return trajectory
+    for index, part in enumerate(parts):
+        if isinstance(part, dict):
+            parts[index] = {key: value for key, value in part.items() if key not in _INCIDENTAL_SETTINGS}
+    return values.digest(parts)
 
 
 def _attached(value: Any, sample: Json) -> Any:
@@ -260,16 +249,11 @@ def _add_steps(trajectory: Trajectory, sample: Json) -> None:
             grading.append(step)
         elif not event.get("error") or step.usage.total_tokens:
             trajectory.steps.append(step)
-    messages = [
-        *values.mapping(sample.get("events_data")).get("messages", ()),
-        *(sample.get("messages") or ()),
-    ]
+    messages, pooled = sample.get("messages") or (), values.at(sample, "events_data", "messages") or ()
     if not requests:
-        replies = (m for m in sample.get("messages") or () if m["role"] == "assistant")
-        trajectory.steps = [
-            _step(_attached(m, sample), {}, "main") for m in replies if m.get("source") != "input"
-        ]
-    results = {m.get("tool_call_id"): m for m in messages if m.get("role") == "tool"}
+        replies = (m for m in messages if m["role"] == "assistant" and m.get("source") != "input")
+        trajectory.steps = [_step(_attached(reply, sample), {}, "main") for reply in replies]
+    results = {m.get("tool_call_id"): m for m in (*pooled, *messages) if m.get("role") == "tool"}
     results |= {e.get("id"): e for e, _ in events if e.get("event") == "tool" and not e.get("pending")}
     for call in trajectory.calls:
         if result := results.get(call.call_id):
@@ -295,18 +279,11 @@ def _in_spans(events: list[Json], around: frozenset[str]) -> Iterator[tuple[Json
 
 def _step(message: Json, usage: Json, purpose: Purpose) -> Step:
     content = message.get("content")
-    thoughts = (
-        [block.get("reasoning") for block in content if not block.get("redacted")]
-        if isinstance(content, list)
-        else []
-    )
+    blocks, calls = content if isinstance(content, list) else [], message.get("tool_calls") or ()
     return Step(
         text=values.text(content),
-        reasoning=values.text(thoughts),
-        calls=[
-            new_call(call["id"], call["function"], values.arguments(call.get("arguments")))
-            for call in message.get("tool_calls") or ()
-        ],
+        reasoning=values.text([block.get("reasoning") for block in blocks if not block.get("redacted")]),
+        calls=[new_call(c["id"], c["function"], values.arguments(c.get("arguments"))) for c in calls],
         usage=_usage(usage),
         cost_usd=values.price(usage.get("total_cost")),
         purpose=purpose,
@@ -315,7 +292,7 @@ def _step(message: Json, usage: Json, purpose: Purpose) -> Step:
 
 def _usage(stated: Json) -> Usage:
     """Older releases count as each provider does. Their own total shows how."""
-    usage = Usage(*(values.count(stated.get(kind)) for kind in _TOKEN_KINDS.split()))
+    usage = values.usage(stated, _TOKEN_KINDS)
     if not usage.total_tokens:
         return Usage()
     fresh, cached = usage.input_tokens or 0, usage.cache_read_tokens or 0
@@ -340,22 +317,18 @@ def _add_totals(trajectory: Trajectory, models: list[Json], grading: list[Step])
         trajectory.unknown = COUNTS
 
 
-def _add_ending(trajectory: Trajectory, sample: Json) -> None:
-    error, limit = values.mapping(sample.get("error")), values.mapping(sample.get("limit"))
-    if error:  # the solver, the sandbox or the provider raised it: a model's own mistakes go back to it
+def _ending(sample: Json) -> tuple[Ending, str | None]:
+    # The solver, the sandbox or the provider raised an error: a model's own mistakes go back to it.
+    if error := values.mapping(sample, "error"):
         message = values.text(error.get("message"))
-        trajectory.status, trajectory.reason = cause_of(message) or "infra_error", message[:300]
-    elif limit:
-        trajectory.status = _LIMITS.get(str(limit.get("type")), "limit")
-        trajectory.reason = f"{limit.get('type')} limit"
-    else:
-        trajectory.status = "completed"
+        return cause_of(message) or "infra_error", message[:300]
+    if limit := values.mapping(sample, "limit"):
+        return _LIMITS.get(str(limit.get("type")), "limit"), f"{limit.get('type')} limit"
+    return "completed", None
 
 
 def _add_verdict(trajectory: Trajectory, scores: Json, results: Json) -> None:
     """By the log's headline score, else its first."""
-    if not scores:
-        return
     first = values.mapping((results.get("scores") or [{}])[0])
     headline = values.mapping(results.get("headline"))
     scorer = headline.get("scorer") or first.get("scorer") or next(iter(scores))

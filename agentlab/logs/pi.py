@@ -1,22 +1,13 @@
 """A session file of the pi coding agent, or the output of `pi --mode json`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from agentlab.core.calls import new_call, settle
-from agentlab.core.trajectory import Json, Step, ToolCall, Trajectory, Usage
+from agentlab.core.calls import settle
+from agentlab.core.trajectory import Ending, Json, Purpose, Step, Trajectory, Usage
 from agentlab.logs import values
-from agentlab.logs.reader import (
-    NEW_SESSION,
-    NO_CALL,
-    LineFormat,
-    add_up,
-    dispatch,
-    end_early,
-    end_with_error,
-    once_each,
-)
-from agentlab.logs.source import Problems
+from agentlab.logs.reader import NEW_SESSION, Reader, add_up, extend, is_empty
 
 _IGNORED = (
     "model_change thinking_level_change custom custom_message label session_info agent_start agent_end "
@@ -24,105 +15,84 @@ _IGNORED = (
     "tool_execution_end queue_update compaction_start auto_retry_start auto_retry_end"
 )
 _EXIT = re.compile(r"Command (?:exited with code (-?\d{1,9})|timed out after \S+ seconds)\s*$")
+_ENDINGS: dict[str, Ending] = {"stop": "completed", "length": "limit", "aborted": "interrupted"}
 
 
-def _recognises(event: Json) -> bool:
-    if event.get("type") == "session":
-        return "id" in event and "cwd" in event
-    entry = event.get("type") == "message_end" or (event.get("type") == "message" and "parentId" in event)
-    return entry and "role" in values.mapping(event.get("message"))
-
-
-def _is_midway(event: Json) -> bool:
-    return bool(event["type"] != "session")
-
-
-def _read(events: Iterable[Json], problems: Problems) -> Trajectory:
-    session = _Session(problems)
-    handlers = {
-        "session": session.header,
-        **dict.fromkeys(("message", "message_end"), session.message),
-        **dict.fromkeys(("compaction", "branch_summary", "usage"), session.side_request),
-        "compaction_end": session.compacted,
-    }
-    dispatch(session.timed(once_each(events, _identity, problems)), handlers, problems, _IGNORED)
-    return session.finish()
-
-
-class _Session:
+@dataclass
+class Session(Reader):
     """A session is a tree. Its abandoned branches were paid for too, so every entry counts, in the file's order."""
 
-    def __init__(self, problems: Problems) -> None:
-        self._problems = problems
-        self._trajectory = Trajectory("pi", agent="pi")
-        self._calls: dict[str, ToolCall] = {}
-        self._now: float | None = None
-        self._last: Json = {}
+    format = agent = "pi"
+    marks = {"session": "id cwd", "message": "parentId message.role", "message_end": "message.role"}
+    midway = "message message_end"
+    _now: float | None = None
+    _ending: Ending | None = None
 
-    def timed(self, events: Iterable[Json]) -> Iterator[Json]:
-        for event in events:
-            stamp = event.get("timestamp") or values.mapping(event.get("message")).get("timestamp")
-            self._now = values.seconds(stamp) or self._now
-            yield event
+    def read(self, log: Iterable[Json]) -> Trajectory:
+        handlers = {"session": self._header, "compaction_end": self._compacted}
+        handlers |= dict.fromkeys(("message", "message_end"), self._message)
+        handlers |= dict.fromkeys(("compaction", "branch_summary", "usage"), self._side_request)
+        self.dispatch(map(self._timed, self.once_each(log, _identity)), handlers, _IGNORED)
+        add_up(self.run)
+        self.run.complete &= self._ending != "interrupted"
+        return self.end(self._ending, self._now)
 
-    def header(self, event: Json) -> None:
-        trajectory = self._trajectory
-        if trajectory.session_id is None:
-            trajectory.session_id, trajectory.started_at = values.name(event["id"]), self._now
-            trajectory.workspace = values.name(event.get("cwd"))
-        elif event["id"] != trajectory.session_id:
-            self._problems[NEW_SESSION] += 1
+    def _timed(self, event: Json) -> Json:
+        stamp = event.get("timestamp") or values.at(event, "message", "timestamp")
+        self._now = values.seconds(stamp) or self._now
+        return event
 
-    def message(self, event: Json) -> None:
+    def _header(self, event: Json) -> None:
+        if self.run.session_id is None:
+            self.learn(session_id=event["id"], workspace=event.get("cwd"))
+            self.run.started_at = self._now
+        elif event["id"] != self.run.session_id:
+            self.problems[NEW_SESSION] += 1
+
+    def _message(self, event: Json) -> None:
         message = event["message"]
         if message["role"] == "assistant":
-            self._reply(event, message)
+            self._reply(self._step(event, message, "main"), message)
         elif message["role"] == "toolResult":
-            self._result(event, message)
+            self._result(self._step(event, message, "subagent"), message)
         elif message["role"] == "user":
-            self._trajectory.prompt = self._trajectory.prompt or values.text(message["content"]) or None
-            self._last = {}
+            self.learn(prompt=values.text(message["content"]))
+            self._ending = self.error = None
 
-    def side_request(self, event: Json) -> None:
+    def _side_request(self, event: Json) -> None:
         """Such as for a summary, whose usage older releases do not keep."""
-        step = self._step(event, event.get("usage"))
-        step.purpose = "auxiliary"
-        self._trajectory.steps.append(step)
+        self.steps.append(self._step(event, event, "auxiliary"))
 
-    def compacted(self, event: Json) -> None:
+    def _compacted(self, event: Json) -> None:
         if event.get("result"):
-            self.side_request(event["result"])
+            self._side_request(event["result"])
 
-    def _step(self, event: Json, stated: object) -> Step:
-        usage = values.mapping(stated)
-        kinds = "input", "cacheRead", "cacheWrite", "output", "reasoning"
-        tokens = Usage(*(values.count(usage.get(kind)) for kind in kinds))
+    def _step(self, event: Json, message: Json, purpose: Purpose) -> Step:
+        usage = values.usage(message.get("usage"), "input cacheRead cacheWrite output reasoning")
         return Step(
-            usage=tokens if tokens.total_tokens else Usage(),  # zeros stand for a provider that sent none
-            cost_usd=values.price(values.mapping(usage.get("cost")).get("total")),
+            usage=usage if usage.total_tokens else Usage(),  # zeros stand for a provider that sent none
+            cost_usd=values.price(values.at(message, "usage", "cost", "total")),
             started_at=self._now,
+            purpose=purpose,
             identity=_identity(event),
         )
 
-    def _reply(self, event: Json, message: Json) -> None:
-        step, self._last = self._step(event, message.get("usage")), message
+    def _reply(self, step: Step, message: Json) -> None:
+        stop = str(message.get("stopReason"))  # which is `error` only when the request to the provider fails
+        self.error = f"API error: {values.text(message.get('errorMessage'))}" if stop == "error" else None
+        self._ending = _ENDINGS.get(stop)
         for block in message["content"]:
-            step.text = values.joined(step.text, values.text(block))
-            step.reasoning = values.joined(step.reasoning, values.text(block.get("thinking")))
+            extend(step, text=block, reasoning=block.get("thinking"))
             if block["type"] == "toolCall":
-                call = new_call(block["id"], block["name"], values.arguments(block.get("arguments")))
-                self._calls[call.call_id] = call
-                step.calls.append(call)
-        if step.text or step.reasoning or step.calls or step.usage.total_tokens:
-            self._trajectory.steps.append(step)
-        self._trajectory.model = self._trajectory.model or values.name(message.get("model"))
+                step.calls.append(self.call(block["id"], block["name"], block.get("arguments")))
+        if step.usage.total_tokens or not is_empty(step):
+            self.steps.append(step)
+        self.learn(model=message.get("model"))
 
-    def _result(self, event: Json, message: Json) -> None:
-        if (step := self._step(event, message.get("usage"))).usage.total_tokens:  # the tool asked a model
-            step.purpose = "subagent"
-            self._trajectory.steps.append(step)
-        if (call := self._calls.get(message["toolCallId"])) is None:
-            self._problems[NO_CALL] += 1
+    def _result(self, step: Step, message: Json) -> None:
+        if step.usage.total_tokens:  # the tool asked a model
+            self.steps.append(step)
+        if (call := self.answered(message["toolCallId"])) is None:
             return
         output, failed = values.text(message.get("content")), bool(message.get("isError"))
         ran = _EXIT.search(output[-100:]) if failed and call.kind == "shell" else None
@@ -130,26 +100,9 @@ class _Session:
         if call.kind == "shell":
             call.exit_code = int(ran[1]) if ran and ran[1] else None if failed else 0
         if call.ok and len(call.edits) == 1:
-            call.edits[0].diff = values.name(values.mapping(message.get("details")).get("patch"))
-
-    def finish(self) -> Trajectory:
-        trajectory, stop = self._trajectory, self._last.get("stopReason")
-        add_up(trajectory)
-        trajectory.wall_s = values.span(trajectory.started_at, self._now)
-        if stop == "error":  # which pi sets only when the request to the provider fails
-            end_with_error(trajectory, f"API error: {values.text(self._last.get('errorMessage'))}")
-        elif stop == "aborted":
-            trajectory.status, trajectory.complete = "interrupted", False
-        elif stop in ("stop", "length"):
-            trajectory.status = "completed" if stop == "stop" else "limit"
-        else:
-            end_early(trajectory)
-        return trajectory
+            call.edits[0].diff = values.name(values.at(message, "details", "patch"))
 
 
 def _identity(event: Json) -> str | None:
     """A fork copies entries with their ids and times."""
     return f"{event['id']} {event['timestamp']}" if event.get("id") and event.get("timestamp") else None
-
-
-FORMAT = LineFormat(_recognises, _read, _is_midway)

@@ -1,17 +1,19 @@
 """What a log format must provide, and what formats share: the loop, the endings and subagents."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
-from agentlab.core.trajectory import OVERFLOW, Ending, Json, Trajectory, Usage
+from agentlab.core.calls import new_call
+from agentlab.core.trajectory import OVERFLOW, Ending, Json, Step, ToolCall, Trajectory, Usage
 from agentlab.logs import values
-from agentlab.logs.source import REPEATED, Problems
+from agentlab.logs.source import REPEATED, SKIPPED, Problems
 
 # What reading an event raises when it lacks a field, or holds another type there.
 MALFORMED = (KeyError, TypeError, AttributeError, IndexError, ValueError)
 NEW_SESSION = "changes of session within the file, all counted as one trial"
-NO_CALL = "tool results without a call skipped"
 COUNTS = frozenset({"steps", "tool_calls", "edit_calls", "edit_errors"})  # the columns that need the steps
 UNCOUNTED = "requests whose usage is not in the log, so totals are lower bounds"
 _LIMIT = re.compile(
@@ -30,64 +32,116 @@ _PROVIDER = re.compile(
     re.I,
 )
 
-# These formats' totals cover subagents, whether or not they show their steps.
-COUNT_SUBAGENTS = frozenset({"claude-stream", "atif"})
+_Handlers = Mapping[Any, Callable[[Json], object]]
 
 
-@dataclass(frozen=True)
-class LineFormat:
-    """One JSON object a line. `recognises` is asked about each of the first few.
+@dataclass
+class Reader(ABC):
+    """Reads one log into `run`. Each format is a subclass, whose fields are what it must remember meanwhile."""
 
-    `is_midway` is asked about the first that it recognised: whether no whole log begins so.
-    """
+    format: ClassVar[str]
+    agent: ClassVar[str | None] = None
+    # Of a format with one JSON object a line: the types of event that show it, with the keys that they have.
+    marks: ClassVar[dict[str, str]] = {}
+    midway: ClassVar[str] = ""  # those of the types that no whole log begins with
+    problems: Problems
+    error: str | None = None  # the last, if nothing was answered after it
 
-    recognises: Callable[[Json], bool]
-    read: Callable[[Iterable[Json], Problems], Trajectory]
-    is_midway: Callable[[Json], bool]
+    def __post_init__(self) -> None:
+        self.run = Trajectory(self.format, agent=self.agent)
+        self.steps = self.run.steps
+        self.calls: dict[str, ToolCall] = {}
 
+    @classmethod
+    def recognises(cls, event: Json) -> bool:
+        """Asked about each of the first few events. A format without `marks` is asked about the whole document."""
+        for kinds, keys in cls.marks.items():
+            if event.get("type") in kinds.split():
+                paths = (key.split(".") for key in keys.split())
+                return all(last in values.mapping(event, *outer) for *outer, last in paths)
+        return False
 
-@dataclass(frozen=True)
-class DocumentFormat:
-    """One JSON object in all."""
+    @classmethod
+    def is_midway(cls, event: Json) -> bool:
+        """Asked about the first event that was recognised."""
+        return event.get("type") in cls.midway.split()
 
-    recognises: Callable[[Json], bool]
-    read: Callable[[Json, Problems], Trajectory]
+    @abstractmethod
+    def read(self, log: Any) -> Trajectory:
+        """From the events, or the document."""
 
+    def dispatch(
+        self, events: Iterable[Json], handlers: _Handlers, ignored: str = "", key: str = "type"
+    ) -> None:
+        """Give each event to the handler of its type. One that cannot be read costs a warning.
 
-def dispatch(
-    events: Iterable[Json],
-    handlers: Mapping[str, Callable[[Json], object]],
-    problems: Problems,
-    ignored: str = "",
-    key: str = "type",
-) -> None:
-    """Give each event to the handler of its type. One that cannot be read costs a warning.
+        So does one whose type has no handler, unless that is among the words of `ignored`.
+        """
+        harmless = frozenset(ignored.split())
+        for event in events:
+            try:
+                if handler := handlers.get(kind := event.get(key)):
+                    handler(event)
+                elif kind not in harmless:
+                    self.problems[f"unknown events of type {str(kind)[:40]!r} skipped"] += 1
+            except MALFORMED:
+                self.problems[SKIPPED] += 1
 
-    So does one whose type has no handler, unless that is among the words of `ignored`.
-    """
-    harmless = frozenset(ignored.split())
-    for event in events:
-        try:
-            kind = event.get(key)
-            if handler := handlers.get(kind):  # type: ignore[arg-type]
-                handler(event)
-            elif kind not in harmless:
-                problems[f"unknown events of type {str(kind)[:40]!r} skipped"] += 1
-        except MALFORMED:
-            problems["malformed events skipped"] += 1
+    def once_each(self, events: Iterable[Json], identify: Callable[[Json], Hashable]) -> Iterator[Json]:
+        """A log that was teed twice, or resumed, repeats its events. One without an identity is always kept."""
+        seen = set()
+        for event in events:
+            if (identity := identify(event)) and identity in seen:
+                self.problems[REPEATED] += 1
+            else:
+                seen.add(identity)
+                yield event
 
+    def learn(self, **facts: object) -> None:
+        """Set texts of the run, such as its model. The first that the log states holds."""
+        for name, value in facts.items():
+            if getattr(self.run, name) is None:
+                setattr(self.run, name, values.name(value))
 
-def once_each(
-    events: Iterable[Json], identify: Callable[[Json], Hashable], problems: Problems
-) -> Iterator[Json]:
-    """A log that was teed twice, or resumed, repeats its events. One without an identity is always kept."""
-    seen = set()
-    for event in events:
-        if (identity := identify(event)) and identity in seen:
-            problems[REPEATED] += 1
+    def call(self, call_id: object, tool: str, arguments: object) -> ToolCall:
+        call = self.calls[str(call_id)] = new_call(call_id, tool, values.arguments(arguments))
+        return call
+
+    def answered(self, call_id: str) -> ToolCall | None:
+        if call_id not in self.calls:
+            self.problems["tool results without a call skipped"] += 1
+        return self.calls.get(call_id)
+
+    def lacks(self, problem: str, count: int) -> None:
+        """Of usage that is missing."""
+        if count:
+            self.problems[problem], self.run.complete = count, False
+
+    def end(self, status: Ending | None, at: object = None, *, reached_model: bool = False) -> Trajectory:
+        """An error overrules `status`. With neither, it stays unknown: a timeout and Ctrl-C leave the same log."""
+        run = self.run
+        if at is not None:
+            run.wall_s = values.span(run.started_at, values.seconds(at))
+        if self.error is not None:
+            run.reason = self.error[:300]
+            run.status = cause_of(self.error[:2000]) or blame(run, self.error, reached_model=reached_model)
+        elif status:
+            run.status = status
         else:
-            seen.add(identity)
-            yield event
+            run.complete, run.reason = False, "the log ends before the run does"
+        return run
+
+
+def extend(step: Step, *, text: object = "", reasoning: object = "") -> None:
+    """Add a paragraph to what the model said, or thought."""
+    if text and (more := values.text(text)):
+        step.text = f"{step.text}\n\n{more}" if step.text else more
+    if reasoning and (more := values.text(reasoning)):
+        step.reasoning = f"{step.reasoning}\n\n{more}" if step.reasoning else more
+
+
+def is_empty(step: Step) -> bool:
+    return not (step.text or step.reasoning or step.calls)
 
 
 def cause_of(error: str) -> Ending | None:
@@ -101,17 +155,13 @@ def cause_of(error: str) -> Ending | None:
     return "interrupted" if _INTERRUPTED.search(error) else None
 
 
-def end_with_error(trajectory: Trajectory, error: str, *, reached_model: bool = False) -> None:
-    trajectory.status, trajectory.reason = cause_of(error[:2000]), error[:300]
-    if trajectory.status is None:
-        end_for_unknown_cause(trajectory, error, reached_model=reached_model)
-
-
-def end_for_unknown_cause(trajectory: Trajectory, error: str, *, reached_model: bool) -> None:
-    trajectory.status = "agent_error" if reached_model or trajectory.steps else "infra_error"
-    if trajectory.status == "agent_error":
-        name = error.partition(":")[0][:60]
-        trajectory.warnings.append(f"runs that ended with {name!r}, taken as the agent's fault (1)")
+def blame(run: Trajectory, error: str, *, reached_model: bool) -> Ending:
+    """The status of a run that ended for an unknown cause."""
+    if not (reached_model or run.steps):
+        return "infra_error"
+    name = error.partition(":")[0][:60]
+    run.warnings.append(f"runs that ended with {name!r}, taken as the agent's fault (1)")
+    return "agent_error"
 
 
 def add_up(trajectory: Trajectory) -> None:
@@ -122,44 +172,27 @@ def add_up(trajectory: Trajectory) -> None:
     trajectory.complete &= all(step.usage.total_tokens is not None for step in steps)
 
 
-def begin_late(trajectory: Trajectory) -> None:
-    """As `tail` and a rotated or capped log leave it."""
-    trajectory.complete = False
-    trajectory.warnings.append("the log begins after the run does, so its totals are lower bounds")
+def adopt(parent: Trajectory, children: list[Trajectory], *, may_be_counted: bool) -> None:
+    """Add subagents' steps, tokens and cost to the run that started them.
 
-
-def end_early(trajectory: Trajectory) -> None:
-    """A timeout and a user's Ctrl-C leave the same log, so the status stays unknown."""
-    trajectory.complete = False
-    trajectory.reason = "the log ends before the run does"
-
-
-def adopt(parent: Trajectory, child: Trajectory) -> None:
-    """Add a subagent's steps, tokens and cost to the run that started it."""
-    _add_steps(parent, child)
-    add_totals(parent, child)
-
-
-def adopt_unless_counted(parent: Trajectory, children: list[Trajectory]) -> None:
-    """Some writers of ATIF count subagents in the parent's totals, which then exceed its steps by as much."""
+    Some writers of ATIF count subagents in the parent's totals, which then exceed its steps by as much.
+    """
     output = sum(child.usage.output_tokens or 0 for child in children)
-    counted = bool(children) and 0 < output <= output_beyond_steps(parent)
+    counted = may_be_counted and 0 < output <= output_beyond_steps(parent)
     for child in children:
-        (_add_steps if counted else adopt)(parent, child)
+        for step in child.steps:
+            step.purpose = "subagent" if step.purpose == "main" else step.purpose
+        start = child.started_at
+        later = (n for n, step in enumerate(parent.steps) if start and (step.started_at or 0) > start)
+        place = next(later, len(parent.steps))
+        parent.steps[place:place] = child.steps
+        if not counted:
+            add_totals(parent, child)
 
 
 def output_beyond_steps(trajectory: Trajectory) -> int:
     in_steps = sum(step.usage.output_tokens or 0 for step in trajectory.steps)
     return (trajectory.usage.output_tokens or 0) - in_steps
-
-
-def _add_steps(parent: Trajectory, child: Trajectory) -> None:
-    for step in child.steps:
-        step.purpose = "subagent" if step.purpose == "main" else step.purpose
-    start = child.started_at
-    later = (n for n, step in enumerate(parent.steps) if start and (step.started_at or 0) > start)
-    place = next(later, len(parent.steps))
-    parent.steps[place:place] = child.steps
 
 
 def add_totals(whole: Trajectory, part: Trajectory) -> None:

@@ -12,18 +12,13 @@ from agentlab.core.errors import UserError
 from agentlab.core.trajectory import Trajectory, Usage, make_relative
 from agentlab.logs import source, values
 from agentlab.logs.formats import parse_log
-from agentlab.logs.reader import (
-    COUNT_SUBAGENTS,
-    add_totals,
-    add_up,
-    adopt,
-    adopt_unless_counted,
-    output_beyond_steps,
-)
+from agentlab.logs.reader import add_totals, add_up, adopt, output_beyond_steps
 from agentlab.logs.source import Problems
 
 _LINK = re.compile(rb'"(?:continued_trajectory_ref|trajectory_path)"\s*:\s*"')
+_ORPHAN = "subagents' logs without their parent's, each taken as a trial (1)"
 _DEEPEST = 20  # subagents within subagents
+_COUNT_SUBAGENTS = ("claude-stream", "atif")  # these formats' totals cover them, even without their steps
 
 # Only an agent's own record of a session can be a subagent's, or hold another session's history.
 _MAY_BE_RELATED = re.compile(
@@ -31,25 +26,15 @@ _MAY_BE_RELATED = re.compile(
 )
 
 
-@dataclass(frozen=True)
 class _History:
     """As much of a log as shows what it shares with others."""
 
-    path: Path
-    session: str | None
-    parent: str | None  # of a subagent
-    replies: list[str | None]
-    seniority: tuple[bool, float, list[float]]
-    thread_usage: Usage | None  # of a stream that reports its thread's earlier turns too
-
-    @classmethod
-    def of(cls, path: Path, log: Trajectory) -> "_History":
+    def __init__(self, path: Path, log: Trajectory) -> None:
+        self.path, self.session, self.parent = path, log.session_id, log.parent_session_id
+        self.replies = [step.identity for step in log.steps]
         # Claude Code copies times too. Then the original is the log that stops, or goes its own way, first.
-        times = [step.started_at or 0 for step in log.steps]
-        seniority = log.parent_session_id is not None, log.started_at or 0, times
-        replies = [step.identity for step in log.steps]
-        thread_usage = log.usage if log.format == "codex-exec" and log.usage.total_tokens else None
-        return cls(path, log.session_id, log.parent_session_id, replies, seniority, thread_usage)
+        self.seniority = self.parent is not None, log.started_at or 0, [s.started_at or 0 for s in log.steps]
+        self.thread_usage = log.usage if log.format == "codex-exec" else Usage()  # with its earlier turns
 
 
 @dataclass(frozen=True)
@@ -66,13 +51,12 @@ class Log:
 
     def whole(self, parsed: Trajectory) -> Trajectory:
         trajectory, adopted = self._own(parsed), 0
-        _add_linked(self.path, trajectory)
+        _follow(self.path, trajectory, {self.path})
         for log in self.subagent_logs:
-            adopt(trajectory, child := log._own(_parse(log.path)))
+            adopt(trajectory, [child := log._own(_parse(log.path))], may_be_counted=False)
             trajectory.warnings += child.warnings
             adopted += any(step.purpose == "subagent" for step in child.steps)
-        _note_missing_subagents(trajectory, adopted)
-        _prefer_session_usage(trajectory)
+        _account_for_subagents(trajectory, adopted)
         make_relative(trajectory)
         audit_log(trajectory)
         return trajectory
@@ -115,9 +99,7 @@ class Sessions:
             parent = min(self._children, key=lambda session: session in waiting)
             for path, _ in self._children.pop(parent):
                 for log, trajectory in self._read(path):
-                    trajectory.warnings.append(
-                        "subagents' logs without their parent's, each taken as a trial (1)"
-                    )
+                    trajectory.warnings.append(_ORPHAN)
                     yield log, trajectory
 
     def _read(self, path: Path) -> Iterator[tuple[Log, Trajectory]]:
@@ -125,7 +107,7 @@ class Sessions:
             if (main := parse_log(path)) is None:
                 self.others.append(path)
                 return
-            session = None if main.format in COUNT_SUBAGENTS else main.session_id
+            session = None if main.format in _COUNT_SUBAGENTS else main.session_id
             children = tuple(self._claim(session, path.parent))
             log = Log(path, children, self._copied.get(path, 0), self._inherited.get(path))
             whole = log.whole(main)
@@ -163,7 +145,7 @@ def _histories(paths: list[Path]) -> Iterator[_History]:
     for path in paths:
         with suppress(OSError, UserError):  # it is reported when its turn comes
             if _MAY_BE_RELATED.search(source.head(path)) and (trajectory := parse_log(path)):
-                yield _History.of(path, trajectory)
+                yield _History(path, trajectory)
 
 
 def _copied_steps(histories: Iterable[_History]) -> dict[Path, int]:
@@ -179,13 +161,13 @@ def _copied_steps(histories: Iterable[_History]) -> dict[Path, int]:
 
 def _inherited_usage(histories: Iterable[_History]) -> dict[Path, Usage]:
     """For each stream that resumed a thread, the tokens that an earlier stream has reported already."""
-    streams = [(h.thread_usage, h) for h in histories if h.thread_usage and h.session]
-    totals: dict[str | None, list[Usage]] = {}
+    streams = [history for history in histories if history.thread_usage.total_tokens and history.session]
+    totals: dict[str | None, list[Usage]] = defaultdict(list)
     inherited = {}
-    for usage, history in sorted(streams, key=lambda stream: stream[0].total_tokens or 0):
-        earlier = totals.setdefault(history.session, [])
+    for stream in sorted(streams, key=lambda stream: stream.thread_usage.total_tokens or 0):
+        usage, earlier = stream.thread_usage, totals[stream.session]
         if before := [total for total in earlier if total != usage and values.less(usage, total)]:
-            inherited[history.path] = before[-1]
+            inherited[stream.path] = before[-1]
         earlier.append(usage)
     return inherited
 
@@ -200,20 +182,12 @@ def _drop_copied(trajectory: Trajectory, count: int) -> None:
         trajectory.wall_s = values.span(trajectory.started_at, ended_at)
 
 
-def _note_missing_subagents(trajectory: Trajectory, adopted: int) -> None:
-    if trajectory.format in COUNT_SUBAGENTS:
-        return
+def _account_for_subagents(trajectory: Trajectory, adopted: int) -> None:
+    """Some may be missing, unless the agent states a total of its own, which includes them."""
     started = sum(call.kind == "subagent" and call.ok is not False for call in trajectory.calls)
     inline = not adopted and any(step.purpose == "subagent" for step in trajectory.steps)
-    if started > adopted and not inline:
-        trajectory.complete = False
-        trajectory.warnings.append(
-            f"subagents whose tokens and calls are not in the log, so totals are lower bounds ({started - adopted})"
-        )
-
-
-def _prefer_session_usage(trajectory: Trajectory) -> None:
-    """Once the subagents are in, since the agent's own total includes them."""
+    if started > adopted and not inline and trajectory.format not in _COUNT_SUBAGENTS:
+        _lower_bound(trajectory, "subagents whose tokens and calls are not in the log", started - adopted)
     stated = trajectory.session_usage
     if stated and (stated.total_tokens or 0) >= (trajectory.usage.total_tokens or 0):
         trajectory.usage, trajectory.complete = stated, trajectory.status is not None
@@ -227,22 +201,17 @@ def _followers(paths: Iterable[Path]) -> set[Path]:
         with suppress(OSError, UserError):  # it is reported when its turn comes
             links = b'"ATIF' in source.head(path) and _LINK.search(source.content(path, Problems()))
             if links and path not in found and (trajectory := parse_log(path)):
-                found |= _add_linked(path, trajectory)
+                _follow(path, trajectory, seen := {path})
+                found |= seen - {path}
     return found
 
 
-def _add_linked(path: Path, whole: Trajectory) -> set[Path]:
-    """Add all that the file links to. Returns those files."""
-    seen = {path}
-    _follow(path, whole, seen, _DEEPEST)
-    return seen - {path}
-
-
-def _follow(path: Path, whole: Trajectory, seen: set[Path], depth: int) -> None:
+def _follow(path: Path, whole: Trajectory, seen: set[Path], depth: int = _DEEPEST) -> None:
+    """Add all that the file links to, and note those files in `seen`."""
     part, named = whole, [(path, name) for name in whole.subagent_files]
     while part.continued_in:
         if (found := _open(path, part.continued_in, seen)) is None:
-            _note_missing_files(whole, "continuations")
+            _lower_bound(whole, "ATIF logs whose continuations are missing or unreadable")
             break
         path, part = found
         _continue(whole, part)
@@ -254,8 +223,8 @@ def _follow(path: Path, whole: Trajectory, seen: set[Path], depth: int) -> None:
             children.append(found[1])
             whole.warnings += found[1].warnings
     if len(children) < len(named) and not output_beyond_steps(whole):
-        _note_missing_files(whole, "subagents' files")
-    adopt_unless_counted(whole, children)
+        _lower_bound(whole, "ATIF logs whose subagents' files are missing or unreadable")
+    adopt(whole, children, may_be_counted=True)
 
 
 def _open(beside: Path, name: str, seen: set[Path]) -> tuple[Path, Trajectory] | None:
@@ -270,9 +239,9 @@ def _open(beside: Path, name: str, seen: set[Path]) -> tuple[Path, Trajectory] |
     return None
 
 
-def _note_missing_files(whole: Trajectory, what: str) -> None:
+def _lower_bound(whole: Trajectory, cause: str, count: int = 1) -> None:
     whole.complete = False
-    whole.warnings.append(f"ATIF logs whose {what} are missing or unreadable, so totals are lower bounds (1)")
+    whole.warnings.append(f"{cause}, so totals are lower bounds ({count})")
 
 
 def _continue(whole: Trajectory, part: Trajectory) -> None:

@@ -26,6 +26,7 @@ _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _GZIP = b"\x1f\x8b"
 _CUT_OFF = "cut-off last line skipped"
 REPEATED = "repeated events counted once"
+SKIPPED = "malformed events skipped"
 
 _ARRAY = re.compile(rb"\s*\[\s*\{")
 _INDENTED_START = re.compile(rb"^\{\r?$", re.M)
@@ -36,9 +37,6 @@ _MOST_COPIES = 100
 class Problems(Counter[str]):
     """What was wrong in one file, by kind."""
 
-    def warnings(self) -> list[str]:
-        return [f"{problem} ({count})" for problem, count in self.items()]
-
 
 class TooDeepError(ValueError):
     def __str__(self) -> str:
@@ -47,12 +45,12 @@ class TooDeepError(ValueError):
 
 def head(path: Path, size: int = HEAD_BYTES) -> bytes:
     """The start of a file as UTF-8."""
-    return _as_utf8(_unpacked(path, size, Problems()), Problems())
+    return _as_utf8(unpack(path, size, Problems()), Problems())
 
 
 def content(path: Path, problems: Problems) -> bytes:
     """The whole file as UTF-8."""
-    data = b"" if (large := path.stat().st_size > MAX_BYTES) else _unpacked(path, MAX_BYTES + 1, problems)
+    data = b"" if (large := path.stat().st_size > MAX_BYTES) else unpack(path, MAX_BYTES + 1, problems)
     if large or len(data) > MAX_BYTES:
         raise UserError(f"{path} holds more than {MAX_BYTES >> 20} MB, the limit for one log. Split it.")
     if len(data) > _MAX_LINES and data.count(b"\n") > _MAX_LINES:
@@ -60,7 +58,8 @@ def content(path: Path, problems: Problems) -> bytes:
     return _as_utf8(data, problems)
 
 
-def _unpacked(path: Path, size: int, problems: Problems) -> bytes:
+def unpack(path: Path, size: int, problems: Problems) -> bytes:
+    """The first bytes, unpacked if the file is gzipped."""
     with path.open("rb") as file:
         if file.peek(2)[:2] != _GZIP:
             return file.read(size) if size < MAX_BYTES else file.read()
@@ -165,4 +164,4 @@ def indented_events(data: bytes, problems: Problems) -> Iterator[Json]:
         try:
             yield document(b"{" + piece, problems)
         except ValueError:
-            problems[_CUT_OFF if number == len(pieces) else "malformed events skipped"] += 1
+            problems[_CUT_OFF if number == len(pieces) else SKIPPED] += 1

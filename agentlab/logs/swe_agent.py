@@ -1,14 +1,15 @@
 """The `.traj` of SWE-agent and the `.traj.json` of mini-swe-agent 1 and 2. Their tools are commands in a shell."""
 
 import re
+from dataclasses import dataclass
 from itertools import pairwise
 
 from agentlab.core.calls import kind_of, new_call, settle
 from agentlab.core.shell import split
 from agentlab.core.trajectory import Ending, Json, Step, ToolCall, Trajectory, Usage
 from agentlab.logs import values
-from agentlab.logs.reader import MALFORMED, DocumentFormat, dispatch, end_early, end_with_error
-from agentlab.logs.source import Problems
+from agentlab.logs.reader import MALFORMED, Reader
+from agentlab.logs.source import SKIPPED
 
 _TOOLS = "open goto scroll_up scroll_down search_dir search_file find_file edit create insert str_replace_editor submit"
 _SHOWN_FILE = re.compile(r"\n\[File: (.+?) \(\d+ lines total\)\]")  # with ^, the search takes far longer
@@ -26,53 +27,59 @@ _ENDINGS: dict[Ending, str] = {
     "completed": r"^(submitted$|submitted \((?!exit_error)|exit_command|exit_forfeit)",
 }
 
+_DIFF = ("diff --git ", "--- ")
 _ACTION = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.S)
 _RETURN_CODE = re.compile(r"<returncode>(-?\d{1,9})</returncode>")
 
 
-def _is_full(document: Json) -> bool:
-    return isinstance(document.get("trajectory"), list) and (
-        "history" in document or "environment" in document
-    )
+class _Submitter(Reader):
+    def _conclude(self, info: Json, cause: str) -> Trajectory:
+        """From `model_stats`, `exit_status` and `submission`, which both agents write. `cause` is the error's text."""
+        submission, status = values.text(info.get("submission")), values.name(info.get("exit_status"))
+        self.run.cost_usd = values.price(values.at(info, "model_stats", "instance_cost"))
+        if submission.lstrip().startswith(_DIFF):
+            self.run.patch = submission.lstrip("\r\n")
+        if status is None:
+            return self.end(None)
+        error = f"{status}: {cause}" if cause else status
+        known = next((ending for ending, words in _ENDINGS.items() if re.search(words, status, re.I)), None)
+        self.error = None if known else error
+        self.run.reason = None if known == "completed" else error[:300]
+        return self.end(known)
 
 
-def _read_full(document: Json, problems: Problems) -> Trajectory:
-    info = values.mapping(document.get("info"))
-    stats, config = values.mapping(info.get("model_stats")), values.arguments(document.get("replay_config"))
-    sent, received = values.count(stats.get("tokens_sent")), values.count(stats.get("tokens_received"))
-    trajectory = Trajectory(
-        "swe-agent",
-        agent="swe-agent",
-        agent_version=values.name(info.get("swe_agent_version")),
-        model=values.name(values.mapping(values.mapping(config.get("agent")).get("model")).get("name")),
-        prompt=_prompt(document.get("history") or []),
-        usage=Usage(input_tokens=sent, output_tokens=received) if sent else Usage(),
-        cost_usd=values.price(stats.get("instance_cost")),
-    )
-    cause = ""
-    for number, entry in enumerate(document["trajectory"], 1):
-        try:
-            said = values.text(entry.get("thought") or entry.get("response"))
-            if said.startswith("Exit due to") and not entry.get("action"):  # SWE-agent's own words
-                cause = said
-            else:
-                trajectory.steps.append(_step(entry, f"step_{number}", trajectory))
-        except MALFORMED:
-            problems["malformed events skipped"] += 1
-    _add_ending(trajectory, info, cause)
-    return trajectory
+class Full(_Submitter):
+    format = agent = "swe-agent"
 
+    @classmethod
+    def recognises(cls, event: Json) -> bool:
+        return isinstance(event.get("trajectory"), list) and ("history" in event or "environment" in event)
 
-def _prompt(history: list[Json]) -> str | None:
-    asked = (entry for entry in history if entry.get("role") == "user" and not entry.get("is_demo"))
-    return values.text(next(asked, {}).get("content")) or None
+    def read(self, log: Json) -> Trajectory:
+        info, cause = values.mapping(log, "info"), ""
+        model = values.at(values.arguments(log.get("replay_config")), "agent", "model", "name")
+        asked = (e for e in log.get("history") or () if e.get("role") == "user" and not e.get("is_demo"))
+        prompt = values.text(values.at(next(asked, None), "content"))
+        self.learn(agent_version=info.get("swe_agent_version"), model=model, prompt=prompt)
+        stats = values.mapping(info, "model_stats")
+        sent, received = values.count(stats.get("tokens_sent")), values.count(stats.get("tokens_received"))
+        self.run.usage = Usage(input_tokens=sent, output_tokens=received) if sent else Usage()
+        for number, entry in enumerate(log["trajectory"], 1):
+            try:
+                said = values.text(entry.get("thought") or entry.get("response"))
+                if said.startswith("Exit due to") and not entry.get("action"):  # SWE-agent's own words
+                    cause = said
+                else:
+                    self._step(entry, f"step_{number}")
+            except MALFORMED:
+                self.problems[SKIPPED] += 1
+        return self._conclude(info, cause)
 
-
-def _step(entry: Json, call_id: str, trajectory: Trajectory) -> Step:
-    state, action = values.arguments(entry.get("state")), values.text(entry["action"]).strip()
-    trajectory.workspace = trajectory.workspace or values.name(state.get("working_dir"))
-    calls = [_call(call_id, action, values.text(entry.get("observation")), state)] if action else []
-    return Step(text=values.text(entry.get("thought")), calls=calls)
+    def _step(self, entry: Json, call_id: str) -> None:
+        state, action = values.arguments(entry.get("state")), values.text(entry["action"]).strip()
+        self.learn(workspace=state.get("working_dir"))
+        calls = [_call(call_id, action, values.text(entry.get("observation")), state)] if action else []
+        self.steps.append(Step(text=values.text(entry.get("thought")), calls=calls))
 
 
 def _call(call_id: str, action: str, output: str, state: Json) -> ToolCall:
@@ -105,85 +112,74 @@ def _arguments(tool: str, action: str) -> Json:
     return arguments
 
 
-def _is_mini(document: Json) -> bool:
-    unmarked = "messages" in document and "model_stats" in values.mapping(document.get("info"))
-    return unmarked or str(document.get("trajectory_format")).startswith("mini-swe-agent")
+@dataclass
+class Mini(_Submitter):
+    format = agent = "mini-swe-agent"
+    _now: float | None = None
 
+    @classmethod
+    def recognises(cls, event: Json) -> bool:
+        unmarked = "messages" in event and "model_stats" in values.mapping(event, "info")
+        return unmarked or str(event.get("trajectory_format")).startswith("mini-swe-agent")
 
-def _read_mini(document: Json, problems: Problems) -> Trajectory:
-    info = values.mapping(document.get("info"))
-    config, stats = values.mapping(info.get("config")), values.mapping(info.get("model_stats"))
-    trajectory = Trajectory(
-        "mini-swe-agent",
-        agent="mini-swe-agent",
-        agent_version=values.name(info.get("mini_version")),
-        model=values.name(values.mapping(config.get("model")).get("model_name")),
-        workspace=values.name(values.mapping(config.get("environment")).get("cwd")),
-        about={"task": values.name(document.get("instance_id"))},
-        cost_usd=values.price(stats.get("instance_cost")),
-        unknown=frozenset({"edit_calls", "edit_errors"}),
-    )
-    run = _Messages(trajectory)
-    handlers = {"assistant": run.reply, "user": run.observation, "tool": run.observation}
-    dispatch(map(_with_role, document["messages"]), handlers, problems, "system exit", "role")
-    steps = trajectory.steps
-    trajectory.usage = Usage.sum(step.usage for step in steps)
-    counted = sum(step.usage.total_tokens is not None for step in steps)
-    trajectory.complete = counted >= max(len(steps), values.count(stats.get("api_calls")) or 0)
-    trajectory.started_at = steps[0].started_at if steps else None
-    trajectory.wall_s = values.span(trajectory.started_at, run.last_time)
-    _add_ending(trajectory, info, _exception(info, document["messages"]))
-    return trajectory
+    def read(self, log: Json) -> Trajectory:
+        run, steps, info, messages = self.run, self.steps, values.mapping(log, "info"), log["messages"]
+        self.learn(model=values.at(info, "config", "model", "model_name"))
+        self.learn(agent_version=info.get("mini_version"))
+        self.learn(workspace=values.at(info, "config", "environment", "cwd"))
+        run.about = {"task": values.name(log.get("instance_id"))}
+        run.unknown = frozenset({"edit_calls", "edit_errors"})
+        handlers = {"assistant": self._reply, "user": self._observation, "tool": self._observation}
+        self.dispatch(map(_with_role, messages), handlers, "system exit", "role")
+        run.usage = Usage.sum(step.usage for step in steps)
+        requests = max(len(steps), values.count(values.at(info, "model_stats", "api_calls")) or 0)
+        run.complete = sum(step.usage.total_tokens is not None for step in steps) >= requests
+        run.started_at = steps[0].started_at if steps else None
+        run.wall_s = values.span(run.started_at, self._now)
+        raised = values.at(messages[-1], "extra", "exception_str") if messages else None
+        # Version 1 puts the exception's text where the submission would be.
+        cause = values.text(raised or info.get("exception_str") or info.get("submission"))
+        return self._conclude(info, "" if cause.lstrip().startswith(_DIFF) else cause)
 
-
-class _Messages:
-    def __init__(self, trajectory: Trajectory) -> None:
-        self._trajectory = trajectory
-        self.last_time: float | None = None
-
-    def reply(self, message: Json) -> None:
-        extra, steps = values.mapping(message.get("extra")), self._trajectory.steps
-        response = values.mapping(extra.get("response")) or message
+    def _reply(self, message: Json) -> None:
+        extra, time = values.mapping(message, "extra"), self._time(message)
+        response = values.mapping(extra, "response") or message
         step = Step(
             text=values.text(message.get("content")) if message["role"] == "assistant" else "",
             reasoning=values.text(message.get("reasoning_content")),
-            usage=_usage(values.mapping(response.get("usage"))),
+            usage=_usage(values.mapping(response, "usage")),
             cost_usd=values.price(extra.get("cost")),
-            started_at=values.seconds(response.get("created")) or self._time(message),
+            started_at=values.seconds(response.get("created")) or time,
         )
-        self._time(message)
         fenced = [{"command": command} for command in _ACTION.findall(step.text)]
         for action in extra.get("actions", fenced if len(fenced) == 1 else ()):
-            call_id = action.get("tool_call_id") or f"step_{len(steps) + 1}_{len(step.calls) + 1}"
+            call_id = action.get("tool_call_id") or f"step_{len(self.steps) + 1}_{len(step.calls) + 1}"
             step.calls.append(new_call(call_id, "bash", {"command": action["command"]}))
-        steps.append(step)
+        self.steps.append(step)
 
-    def observation(self, message: Json) -> None:
-        extra, steps = values.mapping(message.get("extra")), self._trajectory.steps
-        text = values.text(message.get("content"))
+    def _observation(self, message: Json) -> None:
+        extra, text = values.mapping(message, "extra"), values.text(message.get("content"))
         self._time(message)
         if "response" in extra:  # a reply in the wrong format is kept only here, with the complaint about it
-            self.reply(message)
-        elif not steps:
-            self._trajectory.prompt = self._trajectory.prompt or text
-        waiting = (call for step in steps[-1:] for call in step.calls if call.output is None)
+            self._reply(message)
+        elif not self.steps:
+            self.learn(prompt=text)
+        waiting = (call for step in self.steps[-1:] for call in step.calls if call.output is None)
         if call := next((c for c in waiting if message.get("tool_call_id") in (None, c.call_id)), None):
             shown = _RETURN_CODE.search(text[:1000])
             call.exit_code = values.exit_code(extra.get("returncode", shown and int(shown[1])))
             settle(call, text, not extra.get("exception_info"))
 
     def _time(self, message: Json) -> float | None:
-        time = values.seconds(
-            values.mapping(message.get("extra")).get("timestamp") or message.get("timestamp")
-        )
-        self.last_time = time or self.last_time
+        time = values.seconds(values.at(message, "extra", "timestamp") or message.get("timestamp"))
+        self._now = time or self._now
         return time
 
 
 def _usage(usage: Json) -> Usage:
     prompt = values.mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     output = values.mapping(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
-    return values.usage_with_cache_in_input(
+    return values.openai_usage(
         usage.get("prompt_tokens", usage.get("input_tokens")),
         prompt.get("cached_tokens", usage.get("cache_read_input_tokens")),
         usage.get("cache_creation_input_tokens"),
@@ -201,33 +197,3 @@ def _with_role(message: object) -> Json:
         output, call_id = message.get("output"), message.get("call_id")
         return message | {"role": "tool", "content": output, "tool_call_id": call_id}
     return message
-
-
-def _exception(info: Json, messages: list[object]) -> str:
-    """Version 1 puts its text where the submission would be."""
-    last = values.mapping(values.mapping(messages[-1]).get("extra")) if messages else {}
-    text = values.text(last.get("exception_str") or info.get("exception_str") or info.get("submission"))
-    return "" if text.lstrip().startswith(("diff --git ", "--- ")) else text
-
-
-def _add_ending(trajectory: Trajectory, info: Json, cause: str) -> None:
-    """From `exit_status` and `submission`, which both agents write. `cause` is the error's text."""
-    submission, status = values.text(info.get("submission")), values.name(info.get("exit_status"))
-    if submission.lstrip().startswith(("diff --git ", "--- ")):
-        trajectory.patch = submission.lstrip("\r\n")
-    if status is None:
-        end_early(trajectory)
-        return
-    error = f"{status}: {cause}" if cause else status
-    known = (ending for ending, pattern in _ENDINGS.items() if re.search(pattern, status, re.I))
-    trajectory.status = next(known, None)
-    if trajectory.status is None:
-        end_with_error(trajectory, error)
-    elif trajectory.status != "completed":
-        trajectory.reason = error[:300]
-
-
-FULL = DocumentFormat(_is_full, _read_full)
-
-
-MINI = DocumentFormat(_is_mini, _read_mini)

@@ -56,7 +56,17 @@ def name(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def mapping(value: Any) -> Json:
+def at(value: Any, *keys: str) -> Any:
+    """What lies at the end of these keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def mapping(value: Any, key: str | None = None) -> Json:
+    """The object, or the one under its key. Anything else is taken as an empty one."""
+    if key and isinstance(value, dict):
+        value = value.get(key)
     return value if isinstance(value, dict) else {}
 
 
@@ -69,10 +79,6 @@ def text(content: Any) -> str:
     return text(content.get("text")) if isinstance(content, dict) else ""
 
 
-def joined(first: str, second: str) -> str:
-    return f"{first}\n\n{second}" if first and second else first or second
-
-
 def arguments(value: Any) -> Json:
     """A call's arguments, which may be an object, JSON in a string, or free text."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
@@ -83,10 +89,13 @@ def arguments(value: Any) -> Json:
     return value if isinstance(value, dict) else {"input": value} if value else {}
 
 
-def usage_with_cache_in_input(
-    prompt: Any, cached: Any, written: Any, output: Any, reasoning: Any = None
-) -> Usage:
-    """For OpenAI's way of counting, where the prompt's tokens include the cached ones."""
+def usage(stated: Any, keys: str) -> Usage:
+    """`keys` name the counts in the order of Usage's fields."""
+    return Usage(*map(count, map(mapping(stated).get, keys.split())))
+
+
+def openai_usage(prompt: Any, cached: Any, written: Any, output: Any, reasoning: Any = None) -> Usage:
+    """In this way of counting, the prompt's tokens include the cached ones."""
     prompt, cached, written = count(prompt), count(cached), count(written)
     uncached = None if prompt is None else count(prompt - (cached or 0) - (written or 0))
     return Usage(uncached, cached, written, count(output), count(reasoning))
@@ -98,12 +107,6 @@ def less(usage: Usage, part: Usage) -> Usage | None:
     if any((second or 0) > (first or 0) for first, second in pairs):
         return None
     return Usage(*(first and first - (second or 0) for first, second in pairs))
-
-
-def filled(usage: Usage, fallback: Usage) -> Usage:
-    """Each kind of token from the first of the two that knows it."""
-    pairs = zip(astuple(usage), astuple(fallback), strict=True)
-    return Usage(*(second if first is None else first for first, second in pairs))
 
 
 def digest(settings: object) -> str:
