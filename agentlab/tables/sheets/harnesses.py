@@ -1,29 +1,27 @@
 """The results of other harnesses: the official graders, the SWE-bench leaderboard and OpenBench."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import (
-    AliasChoices,
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    ValidationError,
-)
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, ValidationError
+from pydantic.alias_generators import to_camel
 
 from agentlab.core.errors import UserError, choices
 from agentlab.logs import values
 from agentlab.tables.schema import Row
-from agentlab.tables.sheets.grid import MAX_ROWS, Grid, as_text, check_count, parse_json, whole
+from agentlab.tables.sheets.cells import field_of
+from agentlab.tables.sheets.files import as_text, document, whole
+from agentlab.tables.sheets.grid import Found, check_shape
 from agentlab.tables.sheets.outcomes import settle
-from agentlab.tables.sheets.trials import Found, total_tokens
+from agentlab.tables.sheets.trials import total_tokens
+
+_LEADERBOARD = re.compile(r'\{\s*"(no_generation|no_logs|generated|resolved)"\s*:\s*\[\s*(\]|"[^"]+__)')
+_DETAILS = re.compile(r'\{\s*"[^"]+__[^"]+"\s*:\s*\{[^{}]*?"resolved"\s*:\s*(true|false|null)')
+_PRO = re.compile(r'\{\s*"([^"]+)"\s*:\s*"?(?:true|false|null|[01])"?\s*[,}]', re.IGNORECASE)
 
 # An empty patch is a failure. An error may be the patch's fault or Docker's, and the report does not say which.
 _REPORT_LISTS: dict[str, Row] = {
@@ -36,24 +34,46 @@ _REPORT_LISTS: dict[str, Row] = {
 DETAILS = "per_instance_details.json"
 _SIZES = {"lite": 300, "verified": 500, "bash-only": 500, "multilingual": 300, "test": 2294}
 _FAILED: Row = {"resolved": False}
+_NO_LOGS = ("no_logs", "install_fail", "reset_failed")
 # An instance takes the last of these that lists it. Only the first submissions have more than three.
 _SUBMISSION_LISTS: dict[str, Row] = {
     **dict.fromkeys(["generated", "with_logs", "applied", "unresolved"], _FAILED),
     **{name: _FAILED | {"reason": name} for name in ("no_apply", "test_errored", "test_timeout")},
-    **{
-        name: {"grade": "grader_error", "reason": name}
-        for name in ("no_logs", "install_fail", "reset_failed")
-    },
+    **{name: {"grade": "grader_error", "reason": name} for name in _NO_LOGS},
     "no_generation": _FAILED | {"reason": "empty patch"},
     "resolved": {"resolved": True},
 }
 
-_STATUSES = {
-    **dict.fromkeys(["success", "failed", "regression"], "completed"),
-    **dict.fromkeys(["crash", "oom"], "agent_error"),
+_STATUSES = dict.fromkeys(["success", "failed", "regression"], "completed")
+_STATUSES |= {
+    "crash": "agent_error",
+    "oom": "agent_error",
     "timeout": "timeout",
     "setup_error": "infra_error",
 }
+
+
+def kind_of(path: Path, start: str) -> str | None:
+    """Of a file that starts with this text."""
+
+    def has(*keys: str) -> bool:
+        return all(f'"{key}"' in start and re.search(rf'(?<!\\)"{key}"\s*:', start) for key in keys)
+
+    if not start.startswith("{"):
+        return None
+    pro = _PRO.match(start)
+    if pro and ("__" in pro[1] or path.name.startswith("eval_results.")) and not field_of(pro[1]):
+        return "pro"
+    # The grader's report.json on one instance has this shape too, and is no arm.
+    if (_DETAILS.match(start) and '"patch_exists"' not in start) or path.name == DETAILS:
+        return "details"
+    if has("resolved_ids") and (has("unresolved_ids") or has("submitted_ids")) and not has("type"):
+        return "swebench"
+    if _LEADERBOARD.match(start) or (has("resolved", "no_generation", "no_logs") and not has("type")):
+        return "leaderboard"
+    if has("agents", "normalization_references"):
+        return "manifest"
+    return "openbench" if has("agent", "suite", "tasks") and (has("task_count") or has("tier")) else None
 
 
 def run_report(path: Path, report: dict[str, Any], arm: str) -> Found:
@@ -66,26 +86,18 @@ def run_report(path: Path, report: dict[str, Any], arm: str) -> Found:
             if task not in unsubmitted:
                 rows[task] = _trial(f"{path}, {name}", task, arm, outcome)
     trials = [rows[task] for task in sorted(rows)]
-    return trials, _report_notes(path, trials, report.get("total_instances"))
-
-
-def _report_notes(path: Path, trials: list[Row], total: object) -> list[str]:
     notes, passed = [], sum(bool(row["resolved"]) for row in trials)
     if errors := sum(row["grade"] == "grader_error" for row in trials):
         notes.append(
             f"{path}: {errors} instances ended in an error and are not scored. A patch that does not apply "
             f"is one cause; counted as failures, as on the leaderboard, they give {passed} of {len(trials)}."
         )
-    if isinstance(total, int) and total > len(trials):
+    if isinstance(total := report.get("total_instances"), int) and total > len(trials):
         notes.append(
             f"{path}: {total - len(trials)} of the data set's {total} instances were not submitted, and are "
             f"not trials. The leaderboard would count {passed} of {total}."
         )
-    return notes
-
-
-def pro_results(path: Path, verdicts: dict[str, Any]) -> Grid:
-    return Grid(str(path), ["task", "resolved"], list(enumerate(verdicts.items(), 1)))
+    return trials, notes
 
 
 def detail_rows(path: Path, details: dict[str, Any], arm: str) -> Found:
@@ -93,11 +105,9 @@ def detail_rows(path: Path, details: dict[str, Any], arm: str) -> Found:
     for task, detail in details.items():
         if not isinstance(detail, dict) or not isinstance(detail.get("resolved"), bool | None):
             raise UserError(f"{path}: {task} must be an object whose `resolved` is true or false.")
-        measured = {
-            "cost_usd": values.price(detail.get("cost")),
-            "steps": values.count(detail.get("api_calls")),
-        }
-        rows.append(_trial(f"{path}, {task}", task, arm, measured | {"resolved": detail.get("resolved")}))
+        cost, steps = values.price(detail.get("cost")), values.count(detail.get("api_calls"))
+        outcome = {"cost_usd": cost, "steps": steps, "resolved": detail.get("resolved")}
+        rows.append(_trial(f"{path}, {task}", task, arm, outcome))
     idle = sum(row["steps"] == 0 and row["resolved"] is False for row in rows)
     note = f"{path}: {idle} instances made no request, and count as failures, as on the leaderboard."
     return rows, [note] if idle else []
@@ -105,32 +115,24 @@ def detail_rows(path: Path, details: dict[str, Any], arm: str) -> Found:
 
 def result_rows(path: Path, results: dict[str, Any], arm: str) -> Found:
     """Without the instances that simply failed, which the file does not list: see `with_unlisted`."""
-    outcomes = dict.fromkeys(_submitted(submission(path)), _FAILED)
-    size = _size(path)
+    submitted = list(_beside(submission(path) / DETAILS))
+    with suppress(UserError):
+        predictions = as_text(whole(submission(path) / "all_preds.jsonl"))
+        submitted += re.findall(r'(?<!\\)"instance_id"\s*:\s*"([^"]+)"', predictions)
+    outcomes, size = dict.fromkeys(submitted, _FAILED), _size(path)
     lists_all = len(outcomes) >= (size or 1) or "generated" in results or "unresolved" in results
     for name, outcome in _SUBMISSION_LISTS.items():
         outcomes |= dict.fromkeys(_ids_in(path, results, name), outcome)
     partial = {} if lists_all else {"_listing": path, "_size": size}
-    rows = [
-        _trial(f"{path}, {task}", task, arm, outcome | partial) for task, outcome in sorted(outcomes.items())
-    ]
+    rows = [_trial(f"{path}, {task}", task, arm, outcomes[task] | partial) for task in sorted(outcomes)]
     errors = sum(row["grade"] == "grader_error" for row in rows)
     note = f"{path}: {errors} instances have no test logs and are not scored. The leaderboard counts them as failures."
     return rows, [note] if errors else []
 
 
-def _submitted(folder: Path) -> list[str]:
-    """The instances that the submission's other files name."""
-    ids = list(_beside(folder / DETAILS))
-    with suppress(UserError):
-        predictions = as_text(whole(folder / "all_preds.jsonl"))
-        ids += re.findall(r'(?<!\\)"instance_id"\s*:\s*"([^"]+)"', predictions)
-    return ids
-
-
 def _beside(path: Path) -> dict[str, Any]:
-    with suppress(UserError, json.JSONDecodeError):
-        return values.mapping(parse_json(as_text(whole(path)), path))
+    with suppress(UserError):
+        return values.mapping(document(path, as_text(whole(path))))
     return {}
 
 
@@ -139,8 +141,8 @@ def _size(path: Path) -> int | None:
     split = submission(path).parent
     # A folder named `test` is too common to go by alone.
     by_folder = _SIZES.get(split.name) if split.name != "test" or split.parent.name == "evaluation" else None
-    stated = sum(values.count(values.mapping(repo).get("total")) or 0 for repo in repos)
-    check_count(path, stated, MAX_ROWS, "rows")
+    stated = sum(values.count(values.at(repo, "total")) or 0 for repo in repos)
+    check_shape(path, stated, 1)
     return stated or by_folder
 
 
@@ -151,19 +153,16 @@ def with_unlisted(rows: list[Row], tasks: Iterable[str] = ()) -> Found:
     for row in rows:
         if "_listing" in row:
             listings[row["_listing"]].append(row)
-            named[_data_set(row)].add(row["task"])
+            named[row["_size"], submission(row["_listing"]).parent].add(row["task"])
     added, notes, more = [], [], set(tasks)
     for path, listed in listings.items():
         size, own = listed[0]["_size"], {row["task"] for row in listed}
-        together = named[_data_set(listed[0])]
+        together = named[size, submission(path).parent]  # of one data set
         candidates = (together | more if more & own else together, together)
         known = next((each for each in candidates if len(each) <= (size or len(each))), own)
         nameless = [f"unlisted-{number:04}" for number in range(1, (size or 0) - len(known) + 1)]
-        shared = {key: listed[0][key] for key in ("source",) if key in listed[0]}
-        added += [
-            _trial(f"{path}, {task}", task, listed[0]["arm"], _FAILED | shared)
-            for task in sorted(known - own) + nameless
-        ]
+        failed, arm = _FAILED | {"source": listed[0].get("source")}, listed[0]["arm"]
+        added += [_trial(f"{path}, {task}", task, arm, failed) for task in sorted(known - own) + nameless]
         if nameless:
             notes.append(
                 f"{path} does not list plain failures. {len(nameless)} of its {size} instances are named nowhere, "
@@ -176,10 +175,6 @@ def with_unlisted(rows: list[Row], tasks: Iterable[str] = ()) -> Found:
                 "verified/<submission>/results/, or give it as `verdicts` for the submission's logs."
             )
     return rows + added, notes
-
-
-def _data_set(row: Row) -> object:
-    return row["_size"], submission(row["_listing"]).parent
 
 
 def submission(path: Path) -> Path:
@@ -198,20 +193,19 @@ def _trial(place: str, task: str, arm: str, outcome: Row) -> Row:
     return settle({"_at": place, "_no_arm": True, "task": task, "arm": arm} | outcome)
 
 
-def _count(*names: str) -> Any:
-    return Field(None, validation_alias=AliasChoices(*names), lt=2**53)
+_Count = Annotated[int | None, Field(ge=0, lt=2**53)]
 
 
 class _Usage(BaseModel):
-    input: NonNegativeInt | None = _count("input_tokens", "inputTokens")
-    output: NonNegativeInt | None = _count("output_tokens", "outputTokens")
-    cache_read: NonNegativeInt | None = _count("cache_read_input_tokens", "cacheReadInputTokens")
-    cache_write: NonNegativeInt | None = _count("cache_creation_input_tokens", "cacheCreationInputTokens")
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, allow_inf_nan=False)
+    input_tokens: _Count = None
+    output_tokens: _Count = None
+    cache_read_input_tokens: _Count = None
+    cache_creation_input_tokens: _Count = None
 
 
 class _Log(_Usage):
-    model_config = ConfigDict(protected_namespaces=(), allow_inf_nan=False)
-    cached_input_tokens: NonNegativeInt | None = None  # Codex's, which are part of its input
+    cached_input_tokens: _Count = None  # Codex's, which are part of its input
     cost_usd: NonNegativeFloat | None = None
     model_usage: dict[str, _Usage] | None = None
 
@@ -239,52 +233,37 @@ class _Suite(BaseModel):
     tasks: list[_Task]
 
 
-def suite_rows(path: Path, document: dict[str, Any]) -> Found:
+def suite_rows(path: Path, results: dict[str, Any]) -> Found:
     try:
-        suite = _Suite.model_validate(document)
+        suite = _Suite.model_validate(results)
     except ValidationError as error:
         first = error.errors()[0]
         raise UserError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
     if suite.suite == "runtime":
         return [], [f"{path} measures start-up time and size. It holds no trials."]
-    shared = {"arm": suite.agent, "agent": suite.agent, "suite": suite.suite}
-    return [shared | _suite_row(f"{path}, task {n}", task) for n, task in enumerate(suite.tasks, 1)], []
-
-
-def _suite_row(place: str, task: _Task) -> Row:
-    if task.status not in _STATUSES:
-        raise UserError(f"{place} has the unknown status {task.status!r}. {choices(task.status, _STATUSES)}")
-    raw = task.raw
-    row = {
-        "_at": place,
-        "task": task.task_name,
-        "status": _STATUSES[task.status],
-        "reason": raw.classification,
-    }
-    row |= raw.model_dump(include={"difficulty", "category", "repo"})
-    wall_s = None if raw.duration_ms is None else raw.duration_ms / 1000
-    return settle(row | _spend(raw) | {"resolved": task.status == "success", "wall_s": wall_s})
+    rows = []
+    for number, task in enumerate(suite.tasks, 1):
+        place, status, raw = f"{path}, task {number}", task.status, task.raw
+        if status not in _STATUSES:
+            raise UserError(f"{place} has the unknown status {status!r}. {choices(status, _STATUSES)}")
+        row: Row = {"_at": place, "task": task.task_name, "arm": suite.agent, "agent": suite.agent}
+        row |= {"status": _STATUSES[status], "resolved": status == "success", "reason": raw.classification}
+        row |= {"suite": suite.suite, "wall_s": raw.duration_ms and raw.duration_ms / 1000}
+        rows.append(settle(row | raw.model_dump(include={"difficulty", "category", "repo"}) | _spend(raw)))
+    return rows, []
 
 
 def _spend(raw: _Raw) -> Row:
     """OpenBench's own total leaves out Claude's cache and its second model, so the agent's log is used."""
     if (log := raw.agent_log) is None:
-        cost = (raw.token_usage or {}).get("estimated_cost_usd")
+        cost = values.at(raw.token_usage, "estimated_cost_usd")
         return {"cost_usd": cost if isinstance(cost, int | float) else None}
     models = log.model_usage or {}
     row: Row = {"cost_usd": log.cost_usd}
     for kind in _Usage.model_fields:
         counts = [count for part in models.values() or [log] if (count := getattr(part, kind)) is not None]
-        row[f"{kind}_tokens"] = sum(counts) if counts else None
-    if log.cached_input_tokens is not None and log.input is not None:
-        row |= {
-            "input_tokens": log.input - log.cached_input_tokens,
-            "cache_read_tokens": log.cached_input_tokens,
-        }
-    main = max(models, key=lambda name: models[name].output or 0, default=None)
+        row[field_of(kind)] = sum(counts) if counts else None
+    if (cached := log.cached_input_tokens) is not None and log.input_tokens is not None:
+        row |= {"input_tokens": log.input_tokens - cached, "cache_read_tokens": cached}
+    main = max(models, key=lambda name: models[name].output_tokens or 0, default=None)
     return row | {"total_tokens": total_tokens(row), "model": main}
-
-
-def agent_versions(manifest: dict[str, Any]) -> dict[str, str]:
-    agents = manifest["agents"] if isinstance(manifest.get("agents"), dict) else {}
-    return {name: str(a["version"]) for name, a in agents.items() if isinstance(a, dict) and a.get("version")}

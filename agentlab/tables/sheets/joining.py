@@ -1,7 +1,6 @@
 """Put a table's verdicts on the trials that were read from logs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -9,11 +8,11 @@ import pandas as pd
 from agentlab.core.errors import UserError
 from agentlab.core.records import SCORED
 from agentlab.tables.schema import KEY, Row
-from agentlab.tables.sheets.grid import data_frame
+from agentlab.tables.sheets.grid import Grid
 from agentlab.tables.sheets.reading import as_frame, grid_rows, number_attempts, read_rows, recognises
-from agentlab.tables.sheets.trials import Found
 
 _Matches = dict[int, Row]  # by the trial's position
+_WHICH_ATTEMPT = "Some tasks were tried several times, and the verdicts do not say which attempt they judge."
 
 
 def join(trials: pd.DataFrame, verdicts: pd.DataFrame | Path) -> tuple[pd.DataFrame, list[str]]:
@@ -21,8 +20,16 @@ def join(trials: pd.DataFrame, verdicts: pd.DataFrame | Path) -> tuple[pd.DataFr
 
     A trial that is matched by its log's file takes the table's task, arm and attempt.
     """
-    place = "The verdicts" if isinstance(verdicts, pd.DataFrame) else str(verdicts)
-    rows, notes = _verdict_rows(verdicts, place, list(map(str, trials["task"])))
+    if isinstance(verdicts, pd.DataFrame):
+        table = verdicts.reset_index(allow_duplicates=True) if any(verdicts.index.names) else verdicts
+        cells = table.astype(object).where(table.notna(), None).to_numpy().tolist()
+        grid = Grid(place := "The verdicts", list(map(str, table.columns)), list(enumerate(cells, 1)))
+        rows, notes = grid_rows([grid], place, "verdicts")
+        notes += number_attempts(rows)
+    else:
+        place, path = str(verdicts), Path(verdicts).expanduser()
+        paths = sorted(filter(recognises, path.rglob("*"))) if path.is_dir() else [path]
+        rows, notes = read_rows(paths, map(str, trials["task"]))
     logs: list[Row] = [{str(k): v for k, v in row.items()} for row in trials.to_dict("records")]
     by_file = _by_file(logs, rows)
     matches = by_file or _by_key(logs, rows, notes)
@@ -34,15 +41,13 @@ def join(trials: pd.DataFrame, verdicts: pd.DataFrame | Path) -> tuple[pd.DataFr
     joined = _with_verdicts(trials.reset_index(drop=True), matches, notes)
     if by_file:
         _rename(joined, logs, matches)
-    return joined.set_axis(trials.index), notes + _unmatched(place, logs, rows, matches)
-
-
-def _verdict_rows(verdicts: pd.DataFrame | Path, place: str, tasks: list[str]) -> Found:
-    if isinstance(verdicts, pd.DataFrame):
-        rows, notes = grid_rows([data_frame(place, verdicts)], place, "verdicts")
-        return rows, notes + number_attempts(rows)
-    path = Path(verdicts).expanduser()
-    return read_rows(sorted(filter(recognises, path.rglob("*"))) if path.is_dir() else [path], tasks)
+    if left := [log for index, log in enumerate(logs) if index not in matches]:
+        notes.append(f"{place}: no verdict for {len(left)} of {len(logs)} trials, such as {_examples(left)}.")
+    used = set(map(id, matches.values()))
+    if spare := [row for row in rows if id(row) not in used]:
+        count = f"{len(spare)} of {len(rows)}"
+        notes.append(f"{place}: {count} rows match no log and are left out, such as {_examples(spare)}.")
+    return joined.set_axis(trials.index), notes
 
 
 def _parts(path: object) -> tuple[str, ...]:
@@ -61,18 +66,13 @@ def _by_file(logs: list[Row], rows: list[Row]) -> _Matches:
                 ending[parts[start:]].append(index)
     matches: _Matches = {}
     for row in rows:
-        parts = _parts(row.get("file") or row.get("source") or "")
-        found = ending.get(parts) or next(
-            (whole[parts[n:]] for n in range(len(parts)) if parts[n:] in whole), []
-        )
+        at, parts = row["_at"], _parts(row.get("file") or row.get("source") or "")
+        tails = (parts[start:] for start in range(len(parts)))
+        found = ending.get(parts) or next((whole[tail] for tail in tails if tail in whole), [])
         if len(found) > 1:
-            raise UserError(
-                f"{row['_at']}: {'/'.join(parts)} fits {len(found)} trials. Give more of its path."
-            )
+            raise UserError(f"{at}: {'/'.join(parts)} fits {len(found)} trials. Give more of its path.")
         if found and (first := matches.setdefault(found[0], row)) is not row:
-            raise UserError(
-                f"{row['_at']} and {first['_at']} both name {logs[found[0]]['source']}. Keep one."
-            )
+            raise UserError(f"{at} and {first['_at']} both name {logs[found[0]]['source']}. Keep one.")
     return matches
 
 
@@ -91,10 +91,9 @@ def _by_key(logs: list[Row], rows: list[Row], notes: list[str]) -> _Matches:
             else:
                 matches[index] = row
     if unsure:
-        advice = "Some tasks were tried several times, and the verdicts do not say which attempt they judge."
+        notes.append(f"{_WHICH_ATTEMPT} Add a column `attempt` or `file`.")
         if not matches:
-            raise UserError(f"{advice} Add a column `attempt` or `file`.")
-        notes.append(f"{advice} Add a column `attempt` or `file`.")
+            raise UserError(notes[-1])
     return matches
 
 
@@ -111,9 +110,8 @@ def _with_verdicts(trials: pd.DataFrame, matches: _Matches, notes: list[str]) ->
             joined[name] = table[name]
         elif trials[name].dtype == table[name].dtype or name in decides:
             column = trials[name].astype(table[name].dtype)
-            # One trial's token counts come from one source, or its parts would not add up.
-            if not name.endswith("_tokens"):
-                joined[name] = column.mask(column.isna() | decides.get(name, False), table[name])
+            joined[name] = column.mask(column.isna() | decides.get(name, False), table[name])
+    # One trial's token counts come from one source, or its parts would not add up.
     counted = trials.filter(like="_tokens").notna().any(axis=1)
     for name in table.filter(like="_tokens").columns.intersection(trials.columns):
         joined[name] = trials[name].astype(table[name].dtype).where(counted, table[name])
@@ -133,32 +131,16 @@ def _with_verdicts(trials: pd.DataFrame, matches: _Matches, notes: list[str]) ->
 
 
 def _rename(joined: pd.DataFrame, logs: list[Row], matches: _Matches) -> None:
-    keys, taken = {}, set()
+    keys: dict[tuple[str, str, int], int] = {}
     for index in sorted(range(len(logs)), key=lambda index: index not in matches):
         row = matches.get(index, {})
         task, arm, attempt = (row[k] if row and not row.get(f"_no_{k}") else logs[index][k] for k in KEY)
         if row.get("_no_attempt") and not row.get("_no_task"):
             attempt = 1
-        while (task, arm, attempt) in taken:
+        while keys.setdefault((task, arm, attempt), index) != index:
             attempt += 1
-        taken.add((task, arm, attempt))
-        keys[index] = task, arm, attempt
-    for position, name in enumerate(KEY):
-        joined[name] = pd.Series(
-            [keys[index][position] for index in range(len(logs))], dtype=joined[name].dtype
-        )
+    joined[KEY] = pd.DataFrame(list(keys), list(keys.values()), KEY).astype(joined.dtypes[KEY])
 
 
-def _unmatched(place: str, logs: list[Row], rows: list[Row], matches: _Matches) -> list[str]:
-    notes, used = [], set(map(id, matches.values()))
-    if left := [log for index, log in enumerate(logs) if index not in matches]:
-        notes.append(f"{place}: no verdict for {len(left)} of {len(logs)} trials, such as {_examples(left)}.")
-    if spare := [row for row in rows if id(row) not in used]:
-        notes.append(
-            f"{place}: {len(spare)} of {len(rows)} rows match no log and are left out, such as {_examples(spare)}."
-        )
-    return notes
-
-
-def _examples(rows: Iterable[Row]) -> str:
-    return ", ".join(f"{row['arm']}/{row['task']}/{row['attempt']}" for row in list(rows)[:3]) or "none"
+def _examples(rows: list[Row]) -> str:
+    return ", ".join(f"{row['arm']}/{row['task']}/{row['attempt']}" for row in rows[:3]) or "none"

@@ -2,21 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
+from agentlab.core.errors import UserError
 from agentlab.core.records import SCORED, Status
 from agentlab.core.trajectory import OVERFLOW
+from agentlab.tables.imported import some
 from agentlab.tables.schema import Row
-from agentlab.tables.sheets.cells import flag, is_blank, text, word
-from agentlab.tables.sheets.grid import Grid
-from agentlab.tables.sheets.names import field_of, snake
+from agentlab.tables.sheets.cells import field_of, flag, is_blank, word
+from agentlab.tables.sheets.grid import Column, Grid
 
 _UNKNOWN = "unknown"
 _UNGRADED = ("grader_error", "ungraded")  # the run took place, and has no verdict
 _NOT_RUN = ("invalid", "interrupted", "infra_error")
-_BY_GRAVITY = (*_NOT_RUN, *_UNGRADED, "timeout", "limit", "agent_error", _UNKNOWN, "completed")
+_BY_GRAVITY = (*_NOT_RUN, *_UNGRADED, "timeout", "limit", "agent_error", _UNKNOWN, "completed", None)
 _OURS = (*get_args(Status), "grader_error")
 
 _FAULT = (
@@ -81,227 +81,170 @@ _FIX = (
 
 
 class _Said(NamedTuple):
-    status: str  # ours, or one of UNGRADED, or UNKNOWN
-    position: int
+    """The gravest thing that a row says, and where."""
+
+    status: str | None = None  # ours, or one of _UNGRADED, or _UNKNOWN
+    heading: str = ""
+    words: str = ""
 
 
 def add_outcomes(grid: Grid, rows: list[Row]) -> None:
     """Complete the rows, which already hold their scores."""
-    at = grid.fields
-    verdicts = at.get("resolved", at["status"] if _status_is_verdict(grid) else None)
-    _check_other_verdicts(grid)
-    _check_for_counts(grid)
-    if verdicts is None:
-        _judge_by_score(grid, rows)
+    if verdicts := grid.fields.get("resolved") or _status_as_verdicts(grid):
+        _question(grid, verdicts)
+        for row, resolved in zip(rows, verdicts.flags, strict=True):
+            row["resolved"] = resolved
     else:
-        for row, cell in zip(rows, grid.column(verdicts), strict=True):
-            row["resolved"] = flag(cell)
-    said = _said_by_rows(grid, rows, verdicts)
+        _judge_by_score(grid, rows)
+    said = [_Said()] * len(rows)
+    for column in grid.columns:
+        if column is not verdicts and (column.name == "status" or not grid.is_our_export):
+            for index, status in enumerate(_statuses(column, rows)):
+                if status and _BY_GRAVITY.index(status) < _BY_GRAVITY.index(said[index].status):
+                    said[index] = _Said(status, column.heading, column.cells[index])
     for index, row in enumerate(rows):
-        if verdicts is not None and row["resolved"] is None:
-            said[index] = _instead_of_verdict(grid, index, verdicts, row, said[index])
-        _apply(grid, index, row, said[index])
-    grid.notes.extend(_status_notes(grid, rows, said))
+        if verdicts and row["resolved"] is None and said[index].status in (*SCORED, _UNKNOWN, None):
+            said[index] = _instead_of_verdict(verdicts, index, row) or said[index]
+        row["status"] = None if said[index].status in (_UNKNOWN, *_UNGRADED) else said[index].status
+        if not grid.is_our_export:
+            _apply(row, said[index])
+    _note_statuses(grid, rows, said)
+
+
+def _apply(row: Row, said: _Said) -> None:
+    if said.status in _UNGRADED:
+        row |= {"resolved": None, "score": None, "grade": said.status}
+    if said.status not in (None, "completed", said.words) and not row.get("reason"):
+        row["reason"] = said.words[:300] if flag(said.words) is None else said.heading
+    settle(row)
+
+
+def is_unscored(row: Row) -> bool:
+    return row.get("status") not in (None, *SCORED) or row.get("grade") == "grader_error"
 
 
 def settle(row: Row) -> Row:
     """A trial that is not scored has no verdict, whatever its harness wrote."""
-    if row.get("status") not in (None, *SCORED) or row.get("grade") == "grader_error":
+    if is_unscored(row):
         row["resolved"] = row["score"] = None
     if row.get("grade") != "grader_error":
         row["grade"] = "pending" if row.get("resolved") is None and row.get("score") is None else "graded"
     return row
 
 
-def explain_no_verdicts(grid: Grid, rows: list[Row]) -> None:
-    if not rows or any(row.get("resolved") is not None for row in rows):
-        return
+def why_no_verdicts(grid: Grid, rows: list[Row]) -> str:
     at = grid.fields
-    if all(row.get("status") not in (None, *SCORED) or row.get("grade") == "grader_error" for row in rows):
-        cause = "every row says that its run or its grading did not take place"
-    elif any(row.get("score") is not None for row in rows):
-        cause = "no score is 0 or 1, so no pass mark shows. Compare `score`, or add a column `resolved`"
-    elif "passes" in at and "runs" not in at:
-        cause = (
-            f"{grid.header[at['passes']]} counts passes, and no column counts the runs. Name that one `runs`"
-        )
-    elif (position := at.get("resolved", at.get("passes", at.get("score")))) is not None:
-        cause = f"its column {grid.header[position]} is empty or ungraded in every scored row"
-    else:
-        cause = (
-            f"none of its columns is `resolved`, `score` or `passes`. It has {', '.join(grid.header[:20])}"
-        )
-    grid.notes.append(f"{grid.place} gives no verdicts: {cause}.")
+    if all(map(is_unscored, rows)):
+        return "every row says that its run or its grading did not take place"
+    if any(row.get("score") is not None for row in rows):
+        return "no score is 0 or 1, so no pass mark shows. Compare `score`, or add a column `resolved`"
+    if "passes" in at and "runs" not in at:
+        return f"{at['passes'].heading} counts passes, and no column counts the runs. Name that one `runs`"
+    if column := at.get("resolved") or at.get("passes") or at.get("score"):
+        return f"its column {column.heading} is empty or ungraded in every scored row"
+    return f"none of its columns is `resolved`, `score` or `passes`. It has {', '.join(grid.header[:20])}"
 
 
-def _status_is_verdict(grid: Grid) -> bool:
-    at = grid.fields
-    if "status" not in at or "passes" in at:
-        return False
-    cells = grid.column(at["status"])
-    if "score" in at:  # beside a score, "ok" and "success" may only say that the run ended
-        return any(word(cell) in ("pass", "passed", "resolved", "solved") for cell in cells)
-    return any(flag(cell) is not None for cell in cells)
+def _status_as_verdicts(grid: Grid) -> Column | None:
+    if (status := grid.fields.get("status")) is None or grid.has("passes"):
+        return None
+    if grid.has("score"):  # beside a score, "ok" and "success" may only say that the run ended
+        return status if {"pass", "passed", "resolved", "solved"} & set(map(word, status.cells)) else None
+    return status if {True, False} & set(status.flags) else None
 
 
-def _check_other_verdicts(grid: Grid) -> None:
-    """`success` is the verdict in one table, and in another says only that nothing crashed."""
-    chosen = grid.fields.get("resolved")
-    if chosen is None or snake(grid.header[chosen]) == "resolved":
-        return
-    for position in (p for p, name in enumerate(grid.header) if p != chosen and field_of(name) == "resolved"):
-        pairs = [{flag(cells[chosen]), flag(cells[position])} for _, cells in grid.lines]
-        if {True, False} in pairs:
-            cause = f"disagrees with {grid.header[chosen]}, which is taken as the verdict"
-            error = grid.refuse(pairs.index({True, False}), position, cause)
-            grid.notes.append(f"{error} To choose, name one column `resolved`.")
-
-
-def _check_for_counts(grid: Grid) -> None:
-    """Beside a total, a `passed` of 1 may mean one of many."""
-    chosen = grid.fields.get("resolved")
-    totals = [position for position, name in enumerate(grid.header) if snake(name) in _OUT_OF]
-    if chosen is None or snake(grid.header[chosen]) not in ("passed", "solved") or not totals:
-        return
-    for index, (_, cells) in enumerate(grid.lines):
-        if text(cells[chosen]) == "1" and (total := text(cells[totals[0]])).isdecimal() and int(total) > 1:
-            error = grid.refuse(
-                index, chosen, f"is taken as resolved, though {grid.header[totals[0]]} is {total}"
-            )
-            grid.notes.append(
-                f"{error} If the two count runs, name them `passes` and `runs`; if tests, add a column `resolved`."
-            )
-            return
+def _question(grid: Grid, verdicts: Column) -> None:
+    """`success` may say only that nothing crashed. Beside a total, a `passed` of 1 may mean one of many."""
+    for other in grid.columns if verdicts.name != "resolved" else ():
+        pairs = map(set, zip(verdicts.flags, other.flags, strict=True)) if other.field == "resolved" else ()
+        if odd := [index for index, pair in enumerate(pairs) if pair == {True, False}]:
+            fault = other.fault(odd[0], f"disagrees with {verdicts.heading}, which is taken as the verdict")
+            grid.notes.append(f"{fault} To choose, name one column `resolved`.")
+    total = next((column for column in grid.columns if column.name in _OUT_OF), None)
+    if total and verdicts.name in ("passed", "solved"):
+        for index, count in enumerate(total.cells):
+            if verdicts.cells[index] == "1" and count.isdecimal() and int(count) > 1:
+                fault = verdicts.fault(index, f"is taken as resolved, though {total.heading} is {count}")
+                grid.notes.append(
+                    f"{fault} If the two count runs, name them `passes` and `runs`; if tests, add a column `resolved`."
+                )
+                return
 
 
 def _judge_by_score(grid: Grid, rows: list[Row]) -> None:
     """Full marks resolve a task, as in Harbor. Scores that never reach an end of their scale have no such mark."""
     scores = [row["score"] for row in rows if row.get("score") is not None]
-    if not scores or not ({0, 1} & set(scores) or "reward" in snake(grid.header[grid.fields["score"]])):
+    if not ({0, 1} & set(scores) or "reward" in grid.name_of("score")):
         return
     for row in rows:
         row["resolved"] = None if row["score"] is None else row["score"] == 1
     if partial := sum(0 < score < 1 for score in scores):
-        grid.notes.append(
-            f"{grid.place}: only a score of 1 is taken as resolved, so {partial} partial scores are not. "
+        grid.note(
+            f"only a score of 1 is taken as resolved, so {partial} partial scores are not. "
             "For another threshold, add a column `resolved`."
         )
 
 
-def _instead_of_verdict(grid: Grid, index: int, position: int, row: Row, said: _Said | None) -> _Said | None:
+def _instead_of_verdict(verdicts: Column, index: int, row: Row) -> _Said | None:
     """What a cell means that holds neither a yes nor a no."""
-    cell = grid.lines[index][1][position]
-    if is_blank(cell) or word(cell) in _NO_VERDICT_YET or (said and said.status not in (*SCORED, _UNKNOWN)):
-        return said
-    named = _status_named(text(cell))
-    if named is None or (named == "completed" and not _is_failure(text(cell))):
-        raise grid.refuse(index, position, f"is not a verdict. {_FIX}")
+    if is_blank(cell := verdicts.cells[index]) or word(cell) in _NO_VERDICT_YET:
+        return None
+    named = _status_named(cell)
+    if named is None or (named == "completed" and not re.fullmatch(_FAILURE, _bare(cell))):
+        raise UserError(verdicts.fault(index, f"is not a verdict. {_FIX}"))
     row["resolved"] = False
-    return _Said(named, position)
+    return _Said(named, verdicts.heading, cell)
 
 
-def _apply(grid: Grid, index: int, row: Row, said: _Said | None) -> None:
-    row["status"] = said.status if said and said.status not in (_UNKNOWN, *_UNGRADED) else None
-    if grid.is_our_export:
-        return
-    if said and said.status in _UNGRADED:
-        row |= {"resolved": None, "score": None, "grade": said.status}
-    words = text(grid.lines[index][1][said.position]) if said else ""
-    if said and said.status not in ("completed", words) and not row.get("reason"):
-        row["reason"] = words[:300] if flag(words) is None else grid.header[said.position]
-    settle(row)
-
-
-def _said_by_rows(grid: Grid, rows: list[Row], verdicts: int | None) -> list[_Said | None]:
-    """The gravest thing that each row says. `verdicts` is the column that they came from."""
-    columns = {
-        position: [read(cell) for cell in grid.column(position)]
-        for position in range(len(grid.header))
-        if (read := _reader(grid, position, rows, verdicts))
-    }
-    said = (
-        [_Said(status, position) for position, statuses in columns.items() if (status := statuses[index])]
-        for index in range(len(rows))
-    )
-    return [min(each, key=lambda one: _BY_GRAVITY.index(one.status), default=None) for each in said]
-
-
-def _reader(
-    grid: Grid, position: int, rows: list[Row], verdicts: int | None
-) -> Callable[[Any], str | None] | None:
-    name, cells = snake(grid.header[position]), grid.column(position)
-    field = field_of(name)
-    if position == verdicts or (grid.is_our_export and name != "status"):
-        return None
+def _statuses(column: Column, rows: list[Row]) -> list[str | None]:
+    """What the column says of each row. Nothing if it is about something else."""
+    name, field, cells = column.name, column.field, column.cells
     if field == "infra_error":  # harnesses put either a flag or the error's message here
-        return lambda cell: "completed" if is_blank(cell) or flag(cell) is False else "infra_error"
-    if _OF_THE_WORK.match(name) or field not in (None, "status", "resolved", "reason", "timed_out"):
-        return None
+        return ["completed" if is_blank(cell) or flag(cell) is False else "infra_error" for cell in cells]
+    if _OF_THE_WORK.match(name) or field not in ("", "status", "resolved", "reason", "timed_out"):
+        return []
     if _VALID_COLUMN.fullmatch(name):
-        return lambda cell: "invalid" if flag(cell) is False else None
+        return ["invalid" if valid is False else None for valid in column.flags]
     if _STATUS_COLUMN.fullmatch(name):
-        return _status_reader(cells, rows)
+        # Where a run that ended well can have a failing verdict, `failed` says more than the verdict does.
+        failing = {cell for cell, row in zip(cells, rows, strict=True) if row.get("resolved") is False}
+        says_more = any(flag(cell) or _status_named(cell) == "completed" for cell in failing)
+        return [_from_status(cell, says_more) for cell in cells]
     named = _status_named(re.sub(r"^(is|was|has|had)_", "", name))
-    if (
-        named not in (None, "completed")
-        and name != "started"
-        and all(is_blank(c) or flag(c) is not None for c in cells)
-    ):
-        return lambda cell: named if flag(cell) else "completed" if field else None
+    if named not in (None, "completed") and name != "started" and None not in map(flag, column.filled):
+        return [named if raised else "completed" if field else None for raised in column.flags]
     if _ERROR_COLUMN.fullmatch(name):
-        return lambda cell: _from_error(cell, None if name in ("error", "exception") else named)
-    return _stray_reader(cells, rows)
+        return [_from_error(cell, None if name in ("error", "exception") else named) for cell in cells]
+    # Under any other heading, a fault's name counts unless a pass has it too, as a kind of task would.
+    passed = {cell for cell, row in zip(cells, rows, strict=True) if row.get("resolved")}
+    faults = (_status_named(cell) if cell[:1].isalpha() and cell not in passed else None for cell in cells)
+    return [fault if fault in ("infra_error", "interrupted", "grader_error") else None for fault in faults]
 
 
-def _status_reader(cells: list[Any], rows: list[Row]) -> Callable[[Any], str | None]:
-    """Where a run that ended well can have a failing verdict, `failed` says more than the verdict does."""
-    ended_well = (flag(cell) or _status_named(text(cell)) == "completed" for cell in cells)
-    if any(well and row.get("resolved") is False for well, row in zip(ended_well, rows, strict=True)):
-        return lambda cell: (
-            _UNKNOWN if flag(cell) is False and not text(cell).isdecimal() else _from_status(cell)
-        )
-    return _from_status
+def _from_status(cell: str, failed_says_more: bool) -> str | None:
+    if flag(cell) is None:
+        return None if is_blank(cell) else _from_words(cell)
+    return _UNKNOWN if failed_says_more and not flag(cell) and not cell.isdecimal() else None
 
 
-def _from_status(cell: Any) -> str | None:
-    if is_blank(cell) or flag(cell) is not None:
+def _from_error(cell: str, named: str | None) -> str | None:
+    """Any message under a heading such as `provider_error` is that fault. Under `error`, its words decide."""
+    if is_blank(cell) or flag(cell) is False or cell in ("{}", "[]"):
         return None
-    return _from_words(text(cell))
+    said = _from_words(cell)
+    return None if said == "completed" else named if said == _UNKNOWN and named else said
 
 
 def _from_words(words: str) -> str:
     """`Error: ...` may open any message, a failed test's too, so there the rest decides."""
-    opening, _, rest = words.partition(":")
-    if not (rest.strip() and opening.strip().lower() in ("error", "exception")) and (
-        named := _status_named(words)
-    ):
+    opening, _, rest = map(str.strip, words.partition(":"))
+    if not (rest and opening.lower() in ("error", "exception")) and (named := _status_named(words)):
         return named
-    if _A_TESTS_WORDS.search(words[:500]):
+    if _A_TESTS_WORDS.search(start := words[:500]):
         return _UNKNOWN
-    if _PROVIDERS_WORDS.search(words[:500]) and not OVERFLOW.search(words[:500]):
-        return "infra_error"
-    return "limit" if OVERFLOW.search(words[:500]) else _status_named(rest.strip()) or _UNKNOWN
-
-
-def _from_error(cell: Any, named: str | None) -> str | None:
-    """Any message under a heading such as `provider_error` is that fault. Under `error`, its words decide."""
-    if is_blank(cell) or flag(cell) is False or text(cell) in ("{}", "[]"):
-        return None
-    said = _from_words(text(cell))
-    return None if said == "completed" else named if said == _UNKNOWN and named else said
-
-
-def _stray_reader(cells: list[Any], rows: list[Row]) -> Callable[[Any], str | None]:
-    """Under any other heading, a fault's name counts unless a pass has it too, as a kind of task would."""
-    passed = {text(cell) for cell, row in zip(cells, rows, strict=True) if row.get("resolved")}
-
-    def read(cell: Any) -> str | None:
-        if not isinstance(cell, str) or not cell[:1].isalpha() or text(cell) in passed:
-            return None
-        named = _status_named(text(cell))
-        return named if named in ("infra_error", "interrupted", "grader_error") else None
-
-    return read
+    if OVERFLOW.search(start):
+        return "limit"
+    return "infra_error" if _PROVIDERS_WORDS.search(start) else _status_named(rest) or _UNKNOWN
 
 
 @lru_cache(maxsize=4096)
@@ -311,38 +254,27 @@ def _status_named(words: str) -> str | None:
     return next((status for status, pattern in _PATTERNS.items() if pattern.fullmatch(name)), None)
 
 
-def _is_failure(words: str) -> bool:
-    """Whether they say that the run was graded, and failed."""
-    return bool(re.fullmatch(_FAILURE, _bare(words)))
-
-
 def _bare(words: str) -> str:
     name = re.split(r"[:(]", word(words[:200]).removeprefix("submitted_("))[0]
     return re.sub(r"[\W_]+", "", name)
 
 
-def _status_notes(grid: Grid, rows: list[Row], said: list[_Said | None]) -> list[str]:
+def _note_statuses(grid: Grid, rows: list[Row], said: list[_Said]) -> None:
     """Each word that kept rows from being scored, and each that we do not know, with its count."""
     unscored, unknown = Counter[str](), Counter[str]()
-    for (_, cells), row, one in zip(grid.lines, rows, said, strict=True):
-        if one is None or one.status in SCORED or text(cells[one.position]) in _OURS:
-            continue
-        words = f"{grid.header[one.position]} = {text(cells[one.position])[:60]!r}"
-        if one.status == _UNKNOWN:
-            unknown[words] += row.get("resolved") is not True
-        elif one.position != grid.fields.get("infra_error"):
-            unscored[words] += 1
-    found = (
-        [f"{grid.place}: {unscored.total()} rows are not scored: {_counts(unscored)}."] if unscored else []
-    )
+    for row, (status, heading, words) in zip(rows, said, strict=True):
+        if status == _UNKNOWN:
+            unknown[f"{heading} = {words[:60]!r}"] += row.get("resolved") is not True
+        elif status not in (None, *SCORED) and words not in _OURS and field_of(heading) != "infra_error":
+            unscored[f"{heading} = {words[:60]!r}"] += 1
+    if unscored:
+        grid.note(f"{unscored.total()} rows are not scored: {_counts(unscored)}.")
     if unknown := +unknown:
-        found.append(
-            f"{grid.place}: {unknown.total()} rows that did not pass have a status that agentlab does not know, "
+        grid.note(
+            f"{unknown.total()} rows that did not pass have a status that agentlab does not know, "
             f"and count by their verdicts: {_counts(unknown)}. Write infra_error for a run that did not take place."
         )
-    return found
 
 
-def _counts(words: Counter[str], shown: int = 10) -> str:
-    listed = ", ".join(f"{each} ({count})" for each, count in words.most_common(shown))
-    return listed + (f" and {len(words) - shown} more" if len(words) > shown else "")
+def _counts(words: Counter[str]) -> str:
+    return some((f"{each} ({count})" for each, count in words.most_common()), 10)

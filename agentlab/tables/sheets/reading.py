@@ -1,51 +1,23 @@
 """Read result files of any kind into one table of trials."""
 
-import contextlib
-import io
-import json
-import re
-import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
 from agentlab.core.errors import UserError
+from agentlab.logs import values
 from agentlab.tables.schema import COLUMNS, Row, frame
-from agentlab.tables.sheets import harnesses, names
-from agentlab.tables.sheets.cells import flag
-from agentlab.tables.sheets.grid import (
-    PARQUET,
-    ZIP,
-    Grid,
-    as_text,
-    delimited,
-    from_records,
-    head,
-    is_gzipped,
-    json_array,
-    json_lines,
-    parquet,
-    parse_json,
-    whole,
-    workbook,
-)
-from agentlab.tables.sheets.trials import Found, arm_columns, trial_rows
-
-_HEAD = 2**18
-
-_Table = Literal["parquet", "xlsx", "delimited", "lines", "array"]
-_Document = Literal["swebench", "leaderboard", "details", "pro", "openbench", "manifest"]  # of a harness
-
-_LEADERBOARD = re.compile(r'\{\s*"(no_generation|no_logs|generated|resolved)"\s*:\s*\[\s*(\]|"[^"]+__)')
-_DETAILS = re.compile(r'\{\s*"[^"]+__[^"]+"\s*:\s*\{[^{}]*?"resolved"\s*:\s*(true|false|null)')
-_PRO = re.compile(r'\{\s*"([^"]+)"\s*:\s*"?(?:true|false|null|[01])"?\s*[,}]', re.IGNORECASE)
+from agentlab.tables.sheets import files, harnesses
+from agentlab.tables.sheets.cells import text
+from agentlab.tables.sheets.grid import Found, Grid
+from agentlab.tables.sheets.trials import holds_trials, trial_rows
 
 # Rows that differ in one of these are separate runs, not copies.
 _OCCASIONS = "experiment batch run run_id trial trial_id seed session_id file started_at"
+_CONDITIONS = ("experiment", "batch", "run", "scenario", "model", "source")
 _COUNTERS = ("trial", "run", "run_id", "seed", "iteration", "sample", "try", "run_index", "trial_index")
 
 
@@ -55,16 +27,28 @@ def read(paths: list[Path]) -> tuple[pd.DataFrame, list[str]]:
     return as_frame(rows), notes
 
 
+def recognises(path: Path) -> bool:
+    """Whether the file holds results, by its content. Agent logs do not."""
+    data = b""
+    try:
+        start = files.as_text(data := files.head(path) if path.is_file() else b"")
+        if harnesses.kind_of(path, start.lstrip()):
+            return True
+        return any(map(holds_trials, files.samples(path, data, start)))
+    except (OSError, ValueError, RecursionError):  # claim a workbook, so that reading it says what is wrong
+        return data.startswith(files.ZIP) and (b"xl/" in data or path.suffix.lower() == ".xlsx")
+
+
 def read_rows(paths: Sequence[Path], tasks: Iterable[str] = ()) -> Found:
     """`tasks` are those of the logs that the rows are for."""
     detailed = {harnesses.submission(path) / "results" for path in paths if path.name == harnesses.DETAILS}
     paths = [path for path in paths if path.name != "results.json" or path.absolute().parent not in detailed]
     rows: list[Row] = []
     notes: list[str] = []
-    versions: dict[Path, dict[str, str]] = {}
+    manifests: dict[Path, object] = {}  # OpenBench's, by folder
     for path in paths:
         try:
-            found, said = _file_rows(path, paths, versions)
+            found, said = _file_rows(path, paths, manifests)
         except UserError as error:
             if len(paths) == 1:
                 raise
@@ -73,61 +57,42 @@ def read_rows(paths: Sequence[Path], tasks: Iterable[str] = ()) -> Found:
         notes += said
     if paths and not rows:
         raise UserError(" ".join([f"{paths[0]} holds no trials.", *notes[:3]]))
-    for row in rows if versions else ():
+    for row in rows if manifests else ():
         folders = Path(row["source"]).parents if "suite" in row else ()
-        if folder := next((folder for folder in folders if folder in versions), None):
-            row["agent_version"] = versions[folder].get(row["arm"])
+        if folder := next((folder for folder in folders if folder in manifests), None):
+            row["agent_version"] = text(values.at(manifests[folder], "agents", row["arm"], "version")) or None
     rows, unlisted = harnesses.with_unlisted(rows, tasks)
     return rows, notes + unlisted + number_attempts(rows)
 
 
-def _file_rows(path: Path, paths: Sequence[Path], versions: dict[Path, dict[str, str]]) -> Found:
-    data, place, arm = whole(path), str(path), _arm_name(path, paths)
-    kind, content = _kind_of(path, data)
-    match kind:
-        case "parquet":
-            grids = [parquet(place, io.BytesIO(data))]
-        case "xlsx":
-            grids = workbook(place, data)
-        case "delimited":
-            grids = [grid] if (grid := delimited(place, content)) else []
-        case "lines":
-            grids = [json_lines(place, content)]
-        case "array":
-            grids = [json_array(place, _document(path, content))]
-        case "pro":
-            grids = [harnesses.pro_results(path, _document(path, content))]
-        case "swebench":
-            return harnesses.run_report(path, _document(path, content), arm)
-        case "leaderboard" | "details":
-            rows_of = harnesses.detail_rows if kind == "details" else harnesses.result_rows
-            return rows_of(path, _document(path, content), _submission_name(path, paths))
-        case "openbench":
-            return harnesses.suite_rows(path, _document(path, content))
-        case "manifest":
-            versions[path.parent] = harnesses.agent_versions(_document(path, content))
-            return [], []
-    return grid_rows(grids, path, arm)
+def _file_rows(path: Path, paths: Sequence[Path], manifests: dict[Path, object]) -> Found:
+    content, arm = files.as_text(data := files.whole(path)), _arm_name(path, paths)
+    if (kind := harnesses.kind_of(path, content[: files.HEAD].lstrip())) is None:
+        return grid_rows(files.grids(str(path), data, content), path, arm)
+    results = files.document(path, content)
+    if kind == "manifest":
+        manifests[path.parent] = results
+        return [], []
+    if kind == "pro":
+        verdicts = Grid(str(path), ["task", "resolved"], list(enumerate(results.items(), 1)))
+        return grid_rows([verdicts], path, arm)
+    if kind == "openbench":
+        return harnesses.suite_rows(path, results)
+    if kind == "swebench":
+        return harnesses.run_report(path, results, arm)
+    rows_of = harnesses.detail_rows if kind == "details" else harnesses.result_rows
+    return rows_of(path, results, _submission_name(path, paths) or arm)
 
 
 def grid_rows(grids: list[Grid], place: object, arm: str) -> Found:
-    if not (tables := [grid for grid in grids if _holds_trials(grid)]):
+    if not (tables := [grid for grid in grids if holds_trials(grid)]):
         seen = f" Its columns are: {', '.join(grids[0].header[:20])}." if grids and grids[0].header else ""
         raise UserError(
             f"{place} is no table of results. It needs a header with a column `task`, and either a column "
             f"`resolved` or `score`, or a column of verdicts for each arm.{seen}"
         )
-    parts = [trial_rows(grid, grid.name if grid.name and len(tables) > 1 else arm) for grid in tables]
+    parts = [trial_rows(grid, grid.sheet if grid.sheet and len(tables) > 1 else arm) for grid in tables]
     return [row for rows, _ in parts for row in rows], [note for _, notes in parts for note in notes]
-
-
-def _document(path: Path, content: str) -> Any:
-    try:
-        return parse_json(content, path)
-    except json.JSONDecodeError as error:
-        raise UserError(
-            f"{path}, line {error.lineno} is not valid JSON ({error.msg}). Restore the file."
-        ) from None
 
 
 def _arm_name(path: Path, paths: Sequence[Path]) -> str:
@@ -139,10 +104,10 @@ def _arm_name(path: Path, paths: Sequence[Path]) -> str:
     return stem
 
 
-def _submission_name(path: Path, paths: Sequence[Path]) -> str:
+def _submission_name(path: Path, paths: Sequence[Path]) -> str | None:
     """One system may be submitted to several data sets under one name."""
     if path.name.removesuffix(".gz") not in ("results.json", harnesses.DETAILS):
-        return _arm_name(path, paths)
+        return None
     folder = harnesses.submission(path)
     twins = {other for other in map(harnesses.submission, paths) if other.name == folder.name}
     return f"{folder.parent.name}/{folder.name}" if len(twins) > 1 else folder.name
@@ -155,110 +120,12 @@ def as_frame(rows: list[Row]) -> pd.DataFrame:
     return pd.concat([frame("trials", rows), pd.DataFrame(columns)], axis=1)
 
 
-def _extra(values: list[Any]) -> "pd.Series[Any]":
-    kinds = {type(value) for value in values if value is not None}
-    if kinds == {bool}:
-        return pd.Series(values, dtype="boolean")
+def _extra(cells: list[Any]) -> "pd.Series[Any]":
+    kinds = {type(cell) for cell in cells if cell is not None}
     if kinds and kinds <= {int, float}:
-        numbers = pd.Series(values, dtype="Float64")
+        numbers = pd.Series(cells, dtype="Float64")
         return numbers.astype("Int64") if (numbers.dropna() % 1 == 0).all() else numbers
-    return pd.Series([None if value is None else str(value) for value in values], dtype="string")
-
-
-def recognises(path: Path) -> bool:
-    """Whether the file holds results, by its content. Agent logs do not."""
-    try:
-        return path.is_file() and _holds_results(path)
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, ValueError, RecursionError):
-        return False
-
-
-def _holds_results(path: Path) -> bool:
-    kind, content = _kind_of(path, start := head(path, _HEAD))
-    match kind:
-        case "parquet":
-            source = io.BytesIO(whole(path)) if is_gzipped(path) else path
-            return _holds_trials(parquet("", source, sample=True))
-        case "xlsx":
-            return _is_results_workbook(path, start)
-        case "delimited":
-            grid = delimited("", content, sample=True)
-            return grid is not None and _holds_trials(grid)
-        case "lines" | "array":
-            return _holds_trials(_first_records(content))
-    return True
-
-
-def _is_results_workbook(path: Path, start: bytes) -> bool:
-    try:
-        return any(map(_holds_trials, workbook("", whole(path), sample=True)))
-    except UserError:  # too large or damaged: claim it, so that reading it says which
-        return b"xl/" in start or path.suffix.lower() == ".xlsx"
-
-
-def _first_records(start: str) -> Grid:
-    records: list[tuple[int, dict[str, object]]] = []
-    decoder, end = json.JSONDecoder(), 0
-    with contextlib.suppress(ValueError, RecursionError):  # the head ends within a record
-        while len(records) < 20 and (begin := start.find("{", end)) >= 0:
-            record, end = decoder.raw_decode(start, begin)
-            if not names.is_header(list(record)):
-                break
-            records.append((0, record))
-    return from_records("", records)
-
-
-def _kind_of(path: Path, data: bytes) -> tuple[_Table | _Document, str]:
-    """With the file's text, if it is text."""
-    if data.startswith((PARQUET, ZIP)):
-        return "parquet" if data.startswith(PARQUET) else "xlsx", ""
-    content = as_text(data)
-    return _text_kind(path, content[:_HEAD].lstrip()), content
-
-
-def _text_kind(path: Path, start: str) -> _Table | _Document:
-    if re.match(r"\[\s*\{", start):
-        return "array"
-    if not start.startswith("{"):
-        return "lines" if re.match(r'(?:[^\n]*\n){1,5}\{"', start) else "delimited"
-    pro = _PRO.match(start)
-    if pro and ("__" in pro[1] or path.name.startswith("eval_results.")) and not names.field_of(pro[1]):
-        return "pro"
-    # The grader's report.json on one instance has this shape too, and is no arm.
-    if (_DETAILS.match(start) and '"patch_exists"' not in start) or path.name == harnesses.DETAILS:
-        return "details"
-    return _document_kind(start) or "lines"
-
-
-def _document_kind(start: str) -> _Document | None:
-    def has(*keys: str) -> bool:
-        return all(f'"{key}"' in start and re.search(rf'(?<!\\)"{key}"\s*:', start) for key in keys)
-
-    if has("resolved_ids") and (has("unresolved_ids") or has("submitted_ids")) and not has("type"):
-        return "swebench"
-    if _LEADERBOARD.match(start) or (has("resolved", "no_generation", "no_logs") and not has("type")):
-        return "leaderboard"
-    if has("agents", "normalization_references"):
-        return "manifest"
-    return "openbench" if has("agent", "suite", "tasks") and (has("task_count") or has("tier")) else None
-
-
-def _holds_trials(grid: Grid) -> bool:
-    at = grid.fields
-    if grid.is_our_detail or not names.is_header(grid.header):
-        return False
-    if "task" in at and any(isinstance(cell, dict | list) for cell in grid.column(at["task"])):
-        return False
-    verdicts = [at[field] for field in ("resolved", "status") if field in at]
-    if any(flag(cell) is not None for position in verdicts for cell in grid.column(position)):
-        return True
-    if "task" in at and names.snake(grid.header[at["task"]]) not in names.WEAK_TASK_NAMES:
-        measured = at.keys() & {"cost_usd", "total_tokens", "output_tokens", "wall_s", "wall_ms"}
-        if at.keys() & {"resolved", "score", "passes"} or ("arm" in at and measured):
-            return True
-        # One column of yes and no among others is more often a list of tasks than an arm.
-        return len(arm_columns(grid)) > (len(grid.header) > 2)
-    return bool("arm" in at and at.keys() & {"resolved", "score"}) or len(arm_columns(grid)) > 1
+    return pd.Series(cells, dtype=object).astype("boolean" if kinds == {bool} else "string")
 
 
 def number_attempts(rows: list[Row]) -> list[str]:
@@ -288,7 +155,7 @@ def _counter(groups: list[list[Row]]) -> str | None:
     most = max(map(len, groups), default=0)
     small = {str(number) for number in range(most + 1)}
     for name in _COUNTERS if most > 1 else ():
-        numbers = ({str(row.get(name)) for row in group} & small for group in groups)
+        numbers = ({text(row.get(name)) for row in group} & small for group in groups)
         if all(len(found) == len(group) for found, group in zip(numbers, groups, strict=True)):
             return name
     return None
@@ -318,11 +185,7 @@ def _number(group: list[Row], repeats_are_usual: bool) -> bool:
 
 def _pooling_note(groups: list[list[Row]]) -> str:
     last = groups[0][-1]
-    apart = [
-        name
-        for name in ("experiment", "batch", "run", "scenario", "model", "source")
-        if any(len({row.get(name) for row in group}) > 1 for group in groups)
-    ]
+    apart = [name for name in _CONDITIONS if any(len({row.get(name) for row in g}) > 1 for g in groups)]
     note = (
         f"{last['_at']} repeats task {last['task']!r} in arm {last['arm']!r} with no attempt number of its own. "
         f"Such repeats ({len(groups)} pairs of task and arm) are numbered as attempts, in order."

@@ -1,5 +1,7 @@
 """The same trials, laid out as different people would."""
 
+import json
+
 import pytest
 
 from agentlab.tables.sheets import reading
@@ -58,6 +60,10 @@ def test_a_cost_below_one_is_not_a_score(read, header):
         "task,arm,Wave 1,Wave 2 / t,a,0,1 / t,b,1,1",
         "task,arm,trial,passed / t,a,2,1 / t,a,1,0 / t,b,1,1 / t,b,2,1",
         "task,arm,attempt,passed / t,a,0,0 / t,a,1,1 / t,b,1,1 / t,b,2,1",
+        " / ".join(
+            json.dumps({"task": "t", "arm": arm, "trial": trial, "passed": passed})
+            for arm, trial, passed in [("a", 2, True), ("a", 1, False), ("b", 1, True), ("b", 2, True)]
+        ),
     ],
 )
 def test_two_attempts(read, content):

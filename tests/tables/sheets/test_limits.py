@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from agentlab.core.errors import UserError
 from agentlab.tables.sheets import reading
-from agentlab.tables.sheets.grid import MAX_BYTES, MAX_COLUMNS, MAX_ROWS
+from agentlab.tables.sheets.files import MAX_BYTES
+from agentlab.tables.sheets.grid import MAX_COLUMNS, MAX_ROWS
 from tests.tables.sheets.saving import saved
 
 START = b"task,resolved\na,1\n"
