@@ -22,8 +22,6 @@ UNSEEN = "\0"  # stands for a line, or part of one, that the log does not show
 _MAX_LINES = 5000  # of an edit's text, and kept between two hunks
 _MAX_MARGIN = 80
 
-_Sides = tuple[list[str], list[str]]
-
 
 @dataclass(frozen=True)
 class Replacement:
@@ -116,9 +114,13 @@ def _in_turn(before: str, after: str | None, asked: list[Replacement]) -> Audit:
 
 
 def _audit_search(before: str, after: str | None, old: str, new: str, whole_lines: bool) -> Audit:
+    from agentlab.edits.fuzzy import find_match
+
     found, matcher = _by_lines(before, old) if whole_lines else (None, None)
-    if found is None:
-        found, matcher = _by_cascade(before, old)
+    if found is None and (match := find_match(before, old)) and match.rule != "exact":
+        found, matcher = before[match.spans[0].start : match.spans[0].end], match.rule
+    if found is None and not whole_lines:
+        found, matcher = _by_lines(before, old)
     if found is None:
         return Audit("non_exact", "other")
     audit = _non_exact(old, new, found, matcher)
@@ -136,15 +138,6 @@ def _by_lines(text: str, old: str) -> tuple[str | None, str | None]:
         for at in LineSearch(list(map(rule, lines))).first(list(map(rule, wanted)), 0, 1):
             return "\n".join(lines[at : at + len(wanted)]) + "\n", name
     return None, None
-
-
-def _by_cascade(text: str, old: str) -> tuple[str | None, str | None]:
-    from agentlab.edits.fuzzy import find_match
-
-    match = find_match(text, old)
-    if match is None or match.rule == "exact":
-        return _by_lines(text, old)
-    return text[match.spans[0].start : match.spans[0].end], match.rule
 
 
 def _misindented(old: str, new: str, found: str) -> list[str]:
@@ -176,7 +169,9 @@ def audit_diff(hunks: list[Hunk], asked: list[Replacement], margin: str | None) 
         return _audit_hunks(hunks, asked, margins) if all(one.whole_lines for one in asked) else UNKNOWN
     old, new = plain(one.old), plain(one.new)
     too_long = max(old.count("\n"), new.count("\n")) > _MAX_LINES
-    if too_long or (margin is None and not _shows_margin(old, new)):
+    # A deletion of indented or several lines looks the same in the diff at any depth.
+    shows_margin = new.strip() or (old == old.strip() and "\n" not in old)
+    if too_long or (margin is None and not shows_margin):
         return UNKNOWN
     loose: list[tuple[str, str]] = []
     for indent in margins:
@@ -194,13 +189,10 @@ def audit_diff(hunks: list[Hunk], asked: list[Replacement], margin: str | None) 
 
 
 def _margins(asked: list[Replacement]) -> list[str]:
-    lines = [
-        line for one in asked for text in (one.old, one.new) for line in text.split("\n") if line.strip()
-    ]
+    lines = (line for one in asked for line in f"{one.old}\n{one.new}".split("\n") if line.strip())
     seen = sorted({_margin(line)[:_MAX_MARGIN] for line in lines}, key=len)
-    return list(
-        dict.fromkeys(["", *seen, *(margin[:size] for margin in seen for size in range(len(margin)))])
-    )
+    shorter = (margin[:size] for margin in seen for size in range(len(margin)))
+    return list(dict.fromkeys(["", *seen, *shorter]))
 
 
 def _audit_hunks(hunks: list[Hunk], asked: list[Replacement], margins: list[str]) -> Audit:
@@ -224,11 +216,6 @@ def _audit_hunks(hunks: list[Hunk], asked: list[Replacement], margins: list[str]
     return UNKNOWN
 
 
-def _shows_margin(old: str, new: str) -> bool:
-    """A deletion of indented or several lines looks the same in the diff at any depth."""
-    return bool(new.strip()) or (old == old.strip() and "\n" not in old)
-
-
 def _blanked(text: str, margin: str) -> str:
     """Stripping the margin leaves no trace of the spaces on a blank line within it."""
     lines = text.split("\n")
@@ -236,7 +223,7 @@ def _blanked(text: str, margin: str) -> str:
     return "\n".join(lines)
 
 
-def _sides(hunks: list[Hunk], margin: str, reach: int) -> _Sides:
+def _sides(hunks: list[Hunk], margin: str, reach: int) -> tuple[list[str], list[str]]:
     """The file before and after, for `reach` lines around the hunks. An unseen line has one name on both."""
     before: list[str] = []
     after: list[str] = []

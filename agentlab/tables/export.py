@@ -6,7 +6,7 @@ import math
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from agentlab.tables.sheets.cells import escape
 _SYNTHETIC = "Synthetic: the model was a script. This is no evidence about models."
 _ABOUT = ("task", "arm", "attempt", "synthetic", "status", "grade", "resolved", "score", "wall_s")
 _SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".jsonl": "swebench"}  # .json could be atif or pro
+_FORMATS = {"atif": ".json", "csv": ".csv", "parquet": ".parquet", "swebench": ".jsonl", "pro": ".json"}
 _FILE_SUFFIXES = {*_SUFFIXES, ".json", ".tsv", ".xlsx", ".gz"}
 
 
@@ -63,31 +64,26 @@ def export(results: Results, out: str | Path, format: str | None = None) -> Path
         raise UserError(f"{path} does not tell which format to write. Name one of: {', '.join(_FORMATS)}.")
     if name not in _FORMATS:
         raise UserError(f"Unknown format {name!r}. {choices(name, _FORMATS)}")
-    write, expected = _FORMATS[name]
-    if suffix not in (None, expected) and (name, suffix) != ("swebench", ".json"):
-        raise UserError(
-            f"The format {name} cannot go in {path}. Name a folder, or a file ending in {expected}."
-        )
-    write(results, _Target(path, one_file=suffix is not None, source=results.path))
+    if suffix not in (None, _FORMATS[name]) and (name, suffix) != ("swebench", ".json"):
+        fix = f"Name a folder, or a file ending in {_FORMATS[name]}."
+        raise UserError(f"The format {name} cannot go in {path}. {fix}")
+    target = _Target(path, one_file=suffix is not None, source=results.path)
+    if name == "atif":
+        _write_atif(results, target)
+    elif name in ("swebench", "pro"):
+        for label, patches in _patches(results, target).items():
+            target.write(label + _FORMATS[name], _predictions(name, label, patches, suffix))
+    else:
+        for label in ["trials"] if suffix else COLUMNS:
+            table = getattr(results, label)
+            target.write(f"{label}.{name}", _csv(table) if name == "csv" else table.to_parquet(index=False))
     return path
 
 
-def _write_csv(results: Results, target: _Target) -> None:
-    for name, table in _tables(results, target):
-        safe = pd.DataFrame({escape(str(heading)): _inert(column) for heading, column in table.items()})
-        # Excel needs the byte order mark to read UTF-8.
-        text = safe.to_csv(index=False, lineterminator="\r\n")
-        target.write(f"{name}.csv", text.encode("utf-8-sig", "replace"))
-
-
-def _write_parquet(results: Results, target: _Target) -> None:
-    for name, table in _tables(results, target):
-        target.write(f"{name}.parquet", table.to_parquet(index=False))
-
-
-def _tables(results: Results, target: _Target) -> Iterator[tuple[str, pd.DataFrame]]:
-    for name in ["trials"] if target.one_file else COLUMNS:
-        yield name, getattr(results, name)
+def _csv(table: pd.DataFrame) -> bytes:
+    safe = pd.DataFrame({escape(str(heading)): _inert(column) for heading, column in table.items()})
+    # Excel needs the byte order mark to read UTF-8.
+    return safe.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig", "replace")
 
 
 def _inert(column: "pd.Series[Any]") -> "pd.Series[Any]":
@@ -96,22 +92,13 @@ def _inert(column: "pd.Series[Any]") -> "pd.Series[Any]":
     return column.astype(object).map(lambda cell: escape(cell) if isinstance(cell, str) else cell)
 
 
-def _write_swebench(results: Results, target: _Target) -> None:
-    for name, patches in _patches(results, target).items():
-        # The grader names its log folders after the model, and would reuse one attempt's report for the next.
-        rows = [
-            {"instance_id": task, "model_name_or_path": name, "model_patch": patch}
-            for task, patch in patches.items()
-        ]
-        as_list = target.one_file and target.path.suffix.lower() == ".json"
-        lines = [json.dumps(rows, indent=2)] if as_list else map(json.dumps, rows)
-        target.write(f"{name}.jsonl", "".join(f"{line}\n" for line in lines))
-
-
-def _write_pro(results: Results, target: _Target) -> None:
-    for name, patches in _patches(results, target).items():
-        rows = [{"instance_id": task, "patch": patch, "prefix": name} for task, patch in patches.items()]
-        target.write(f"{name}.json", json.dumps(rows, indent=2) + "\n")
+def _predictions(format: str, label: str, patches: dict[str, str], suffix: str | None) -> str:
+    if format == "pro":
+        rows = [{"instance_id": task, "patch": patch, "prefix": label} for task, patch in patches.items()]
+    else:  # the grader names its log folders after the model, and would reuse one attempt's report for the next
+        rows = [{"instance_id": t, "model_name_or_path": label, "model_patch": p} for t, p in patches.items()]
+    lines = [json.dumps(rows, indent=2)] if format == "pro" or suffix == ".json" else map(json.dumps, rows)
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _patches(results: Results, target: _Target) -> dict[str, dict[str, str]]:
@@ -131,15 +118,13 @@ def _patches(results: Results, target: _Target) -> dict[str, dict[str, str]]:
     target.expect(len(files), "arm and attempt")
     if left := len(trials) - sum(map(len, files.values())):
         warnings.warn(
-            f"Left out {left} of {len(trials)} trials, which are not scored or hold no patch.", stacklevel=4
+            f"Left out {left} of {len(trials)} trials, which are not scored or hold no patch.", stacklevel=3
         )
-    if garbled := [
-        task for patches in files.values() for task, patch in patches.items() if "\ufffd" in patch
-    ]:
+    if garbled := [task for patches in files.values() for task in patches if "\ufffd" in patches[task]]:
         warnings.warn(
             f"{len(garbled)} patches, such as that of {garbled[0]}, held bytes that are not UTF-8. JSON cannot "
             "carry those, so the patches may not apply.",
-            stacklevel=4,
+            stacklevel=3,
         )
     return files
 
@@ -190,6 +175,12 @@ def document(trajectory: Trajectory, trial: dict[Any, Any]) -> Json:
     )
     totals = _metrics(trajectory.usage, trajectory.cost_usd, prefix="total_")
     totals |= _known(total_prompt_tokens=trajectory.prompt_tokens)
+    ours = _known(
+        **{name: trial.get(name) for name in _ABOUT},
+        usage_complete=trajectory.complete,
+        cache_unknown=trajectory.prompt_tokens is not None or None,
+        uncounted=sorted(trajectory.unknown) or None,
+    )
     return _known(
         schema_version="ATIF-v1.8",
         session_id=trajectory.session_id or f"{trial['arm']}/{trial['task']}/{trial['attempt']}",
@@ -197,14 +188,7 @@ def document(trajectory: Trajectory, trial: dict[Any, Any]) -> Json:
         steps=[{"step_id": number, **step} for number, step in enumerate(steps, 1)],
         notes=_SYNTHETIC if trial["synthetic"] else None,
         final_metrics={**totals, "total_steps": len(steps)},
-        extra={
-            "agentlab": _known(
-                **{name: trial.get(name) for name in _ABOUT},
-                usage_complete=trajectory.complete,
-                cache_unknown=trajectory.prompt_tokens is not None or None,
-                uncounted=sorted(trajectory.unknown) or None,
-            )
-        },
+        extra={"agentlab": ours},
     )
 
 
@@ -253,23 +237,9 @@ def _metrics(usage: Usage, cost_usd: float | None, prefix: str = "") -> Json:
 
 def file_names(names: Iterable[str]) -> dict[str, str]:
     """A name that had to change gains a hash, so that no two meet, even on a disk that ignores case."""
-    distinct = set(names)
-    folded = Counter(name.lower() for name in distinct)
-    return {name: _safe(name, clashes=folded[name.lower()] > 1) for name in distinct}
-
-
-def _safe(name: str, *, clashes: bool) -> str:
-    safe = re.sub(r"[^A-Za-z0-9._-]+", "_", name)[:150].strip(".-")
-    if safe == name and safe and not clashes:
-        return name
-    return f"{safe or 'x'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
-
-
-# Each format's writer, and the suffix of its files.
-_FORMATS: dict[str, tuple[Callable[[Results, _Target], None], str]] = {
-    "atif": (_write_atif, ".json"),
-    "csv": (_write_csv, ".csv"),
-    "parquet": (_write_parquet, ".parquet"),
-    "swebench": (_write_swebench, ".jsonl"),
-    "pro": (_write_pro, ".json"),
-}
+    found = {name: re.sub(r"[^A-Za-z0-9._-]+", "_", name)[:150].strip(".-") for name in set(names)}
+    folded = Counter(name.lower() for name in found)
+    for name, safe in found.items():
+        if safe != name or not safe or folded[name.lower()] > 1:
+            found[name] = f"{safe or 'x'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+    return found

@@ -21,7 +21,7 @@ _SAYS_NOTHING = re.compile(
 )
 _ROLLOUT = re.compile(r"rollout-(\d{4})-(\d\d)-(\d\d)T")
 _ATTEMPT = re.compile(r"((?:attempt|wave|trial|run|rep|seed|try)[-_ ]?)?(\d{1,4})", re.I)
-
+_COPIED = ("agent", "agent_version", "model", "status", "reason", "wall_s")
 _COUNTED = re.compile(r"(.*) \((\d+)\)", re.S)
 
 
@@ -111,10 +111,7 @@ def _trial_row(trajectory: Trajectory, place: Path, root_name: str) -> Row:
         "run": root_name,
         "format": trajectory.format,
         "source": place.as_posix(),
-        **{
-            name: getattr(trajectory, name)
-            for name in ("agent", "agent_version", "model", "status", "reason", "wall_s")
-        },
+        **{name: getattr(trajectory, name) for name in _COPIED},
         "started_at": moment(trajectory.started_at),
         "synthetic": False,
         "grade": "pending",
@@ -167,14 +164,9 @@ def _tell_suites_apart(samples: list[Row]) -> None:
         sample["folder"] = sample["source"].rpartition("/")[0]
     for column in ("folder", "setup"):
         _split_arms(_groups(samples, "arm", "suite"), column)
-    _split_arms(
-        (
-            same_arm
-            for same_arm in _groups(samples, "arm")
-            if len(_groups(same_arm, "task", "suite")) > len(_groups(same_arm, "task"))
-        ),
-        "suite",
-    )
+    arms = _groups(samples, "arm")
+    mixed = (arm for arm in arms if len(_groups(arm, "task", "suite")) > len(_groups(arm, "task")))
+    _split_arms(mixed, "suite")
 
 
 def _groups(trials: list[Row], *columns: str) -> list[list[Row]]:
