@@ -96,6 +96,12 @@ def sections(patch: bytes) -> list[Section]:
     return [Section(part) for part in parts[1:]]
 
 
+def plain_sections(patch: bytes) -> list[Section]:
+    """Each file's part of a unified diff that git did not make."""
+    parts = re.split(rb"^(?=--- .*\n\+\+\+ .*\n@@)", patch, flags=re.M)
+    return [Section(part) for part in parts if b"\n@@" in part]
+
+
 def touched(patch: bytes) -> list[str]:
     return sorted({path for section in sections(patch) for path in section.paths})
 

@@ -11,7 +11,7 @@ from operator import eq
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from agentlab.core.calls import closest_path, error_code, new_call, requested_edits
-from agentlab.core.diffs import Section, sections
+from agentlab.core.diffs import plain_sections, sections
 from agentlab.core.files import whole_lines
 from agentlab.core.records import EditRecord, FileRecord, RequestedCall, RequestRecord, ToolResult
 from agentlab.core.run_folder import BLOBS, EDITS, EVENTS, PROMPT, STATUS, TrialFolder
@@ -270,10 +270,13 @@ def token_columns(usage: Usage) -> dict[str, int | None]:
 def patch_metrics(patch: bytes | None) -> dict[str, int | None]:
     if patch is None:
         return dict.fromkeys(("files_changed", "lines_added", "lines_removed"))
-    files = sections(patch)
-    parts = files or [Section(patch)]  # a diff that git did not make
+    parts = sections(patch)
+    files = len({part.text.partition(b"\n")[0] for part in parts})  # a change of type has two
+    if not parts:
+        parts = plain_sections(patch)
+        files = len(parts)
     return {
-        "files_changed": len({file.text.partition(b"\n")[0] for file in files}),  # a change of type has two
+        "files_changed": files,
         "lines_added": sum(len(part.lines(b"+")) for part in parts),
         "lines_removed": sum(len(part.lines(b"-")) for part in parts),
     }

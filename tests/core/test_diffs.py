@@ -31,6 +31,14 @@ def test_a_patch_is_read_as_git_made_it(tmp_path):
     assert patch_metrics(patch) == {"files_changed": 3, "lines_added": 3, "lines_removed": 1}
 
 
+def test_a_diff_that_git_did_not_make_is_counted_by_file():
+    changed = b"--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n--- x\n+++ y\n z\n"
+    created = b"--- /dev/null\n+++ b/%b\n@@ -0,0 +1 @@\n+new\n"
+    patch = changed + created % b"g" + created % b"h"
+    assert patch_metrics(patch) == {"files_changed": 3, "lines_added": 3, "lines_removed": 1}
+    assert patch_metrics(b"") == {"files_changed": 0, "lines_added": 0, "lines_removed": 0}
+
+
 def test_within_a_hunk_nothing_is_a_header():
     (hunk,) = whole_hunks(DIFF)
     assert (hunk.start, hunk.old, hunk.new) == (1, ["a", "-- b", "d"], ["a", "++ c", "d"])
