@@ -5,13 +5,13 @@ from collections.abc import Callable
 from agentlab.agents.builtin import Builtin
 from agentlab.agents.claude import Claude
 from agentlab.agents.codex import Codex
-from agentlab.agents.opencode import OpenCode, opencode2
+from agentlab.agents.opencode import OpenCode, OpenCode2
 from agentlab.agents.protocol import Agent, AgentSetup
 from agentlab.agents.wrappers import Omc, Omx
 
 AGENTS: dict[str, Callable[[AgentSetup], Agent]] = {
     "opencode": OpenCode,
-    "opencode2": opencode2,
+    "opencode2": OpenCode2,
     "claude": Claude,
     "codex": Codex,
     "omc": Omc,

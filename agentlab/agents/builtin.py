@@ -84,22 +84,28 @@ class Builtin:
     on_host = True
 
     def __init__(self, setup: AgentSetup) -> None:
-        self._setup = setup
-        own = _own_tools(setup)
-        self._own = [tool.name for tool in own]
-        self._tools = [*own, *setup.tools]
-        names = [tool.name for tool in self._tools]
-        _refuse_impossible(setup, names)
-        self.expected = ExpectedTools(required=frozenset(names), hidden=frozenset())
+        own = [ToolSpec(name, kind.__doc__ or "", _schema(kind)) for name, kind in _ARGUMENTS.items()]
+        own.append(replace(WRITE_FILE, name="write"))
+        off = {"read": setup.replaces_read, "write": not setup.arm.settings.write}
+        self._setup, self._tools = setup, [*(tool for tool in own if not off.get(tool.name)), *setup.tools]
+        self._names = [tool.name for tool in self._tools]
+        _refuse_impossible(setup, self._names)
+        self.expected = ExpectedTools(required=frozenset(self._names), hidden=frozenset())
 
     def install(self, platform: Platform) -> dict[str, Path]:
         return {}
 
     def run(self, session: Session) -> Exit:
-        system = _SYSTEM.format(workspace=session.sandbox.workspace) + _instructions(session)
-        with closing(_Model(self._setup, session, system, self._tools)) as model:
+        session.log.touch()
+        model, tools = _Model(self._setup, session, self._tools), _Tools(self._setup, session, self._names)
+        with closing(model.connection), session.events.open("w", buffering=1) as events:
             try:
-                _loop(model, _Tools(self._setup, session, self._own), session)
+                while calls := model.ask().calls:
+                    outcomes = []
+                    for call in calls:
+                        outcomes.append(outcome := tools.use(call))
+                        events.write(json.dumps({"type": "agentlab.call", **outcome._asdict()}) + "\n")
+                    model.tell(outcomes)
             except _Stopped:
                 return Exit(None, "stopped")
             except _ModelError as error:
@@ -108,31 +114,19 @@ class Builtin:
         return Exit(0, "exited")
 
 
-def _loop(model: "_Model", tools: "_Tools", session: Session) -> None:
-    session.log.touch()
-    with session.events.open("w", buffering=1) as events:
-        while calls := model.ask().calls:
-            outcomes = []
-            for call in calls:
-                if session.should_stop():
-                    raise _Stopped
-                outcomes.append(tools.use(call))
-                events.write(json.dumps({"type": "agentlab.call", **outcomes[-1]._asdict()}) + "\n")
-            model.tell(outcomes)
-
-
 class _Model:
     """A conversation through the gateway, in the provider's usual wire format."""
 
-    def __init__(self, setup: AgentSetup, session: Session, system: str, tools: Sequence[ToolSpec]) -> None:
-        self._session, self._system, self._tools = session, system, tools
+    def __init__(self, setup: AgentSetup, session: Session, tools: Sequence[ToolSpec]) -> None:
+        self._session, self._tools = session, tools
+        self._system = _SYSTEM.format(workspace=session.sandbox.workspace)
+        for name, content in list(read(session, INSTRUCTIONS).items())[:1]:  # AGENTS.md, or else CLAUDE.md
+            self._system += f"\n\nThe repository's {name} says:\n\n{decode(content, newline='')}"
         self._wire = setup.provider.wires[0] if setup.provider else "chat"
-        self._fields = {
-            "model": setup.model.id,
-            **(setup.model_settings.options if setup.model_settings else {}),
-        }
+        options = setup.model_settings.options if setup.model_settings else {}
+        self._fields = {"model": setup.model.id, **options}
         self._history: list[Json] = [{"role": "user", "content": session.prompt}]
-        self._connection = HTTPConnection("127.0.0.1", session.gateway_port)
+        self.connection = HTTPConnection("127.0.0.1", session.gateway_port)
 
     def ask(self) -> Reply:
         body = json.dumps(self._request() | self._fields)
@@ -150,27 +144,17 @@ class _Model:
         raise _ModelError(f"HTTP {status}: {raw.decode(errors='replace')[:1000]}")
 
     def tell(self, outcomes: Sequence[CallOutcome]) -> None:
-        match self._wire:
-            case "chat":
-                told = [{"role": "tool", "tool_call_id": o.call_id, "content": o.output} for o in outcomes]
-                self._history += told
-            case "responses":
-                kind = {"type": "function_call_output"}
-                self._history += [kind | {"call_id": o.call_id, "output": o.output} for o in outcomes]
-            case "messages":
-                blocks = [
-                    {
-                        "type": "tool_result",
-                        "tool_use_id": o.call_id,
-                        "content": o.output,
-                        "is_error": not o.ok,
-                    }
-                    for o in outcomes
-                ]
-                self._history.append({"role": "user", "content": blocks})
-
-    def close(self) -> None:
-        self._connection.close()
+        told: list[Json] = []
+        for call_id, ok, text, _ in outcomes:
+            if self._wire == "chat":
+                told.append({"role": "tool", "tool_call_id": call_id, "content": text})
+            elif self._wire == "responses":
+                told.append({"type": "function_call_output", "call_id": call_id, "output": text})
+            else:
+                told.append(
+                    {"type": "tool_result", "tool_use_id": call_id, "content": text, "is_error": not ok}
+                )
+        self._history += [{"role": "user", "content": told}] if self._wire == "messages" else told
 
     def _request(self) -> Json:
         schema = "input_schema" if self._wire == "messages" else "parameters"
@@ -193,81 +177,65 @@ class _Model:
         content = last["content"]
         *blocks, final = content if isinstance(content, list) else [{"type": "text", "text": content}]
         marked = last | {"content": [*blocks, final | {"cache_control": {"type": "ephemeral"}}]}
-        messages = [*earlier, marked]
-        return {
-            "system": self._system,
-            "messages": messages,
-            "tools": tools,
-            "max_tokens": _MESSAGES_OUTPUT_TOKENS,
-        }
+        conversation = {"system": self._system, "messages": [*earlier, marked]}
+        return {**conversation, "tools": tools, "max_tokens": _MESSAGES_OUTPUT_TOKENS}
 
     def _said(self, body: Json) -> list[Json]:
         """What a response adds to the history."""
-        if self._wire == "chat":
-            return [body["choices"][0]["message"]]
-        return (
-            body["output"]
-            if self._wire == "responses"
-            else [{"role": "assistant", "content": body["content"]}]
-        )
+        if self._wire == "messages":
+            return [{"role": "assistant", "content": body["content"]}]
+        return [body["choices"][0]["message"]] if self._wire == "chat" else list(body["output"])
 
     def _post(self, body: str) -> tuple[int, bytes]:
         headers = {"authorization": f"Bearer {self._session.token}", "content-type": "application/json"}
         if self._wire == "messages":
             headers["anthropic-version"] = "2023-06-01"
         try:
-            self._connection.request("POST", f"/v1{wires.PATHS[self._wire]}", body.encode(), headers)
-            self._wait()
-            response = self._connection.getresponse()
+            self.connection.request("POST", f"/v1{wires.PATHS[self._wire]}", body.encode(), headers)
+            with selectors.DefaultSelector() as selector:
+                selector.register(self.connection.sock, selectors.EVENT_READ)
+                while not selector.select(_POLL_S):
+                    if self._session.should_stop():
+                        raise _Stopped
+            response = self.connection.getresponse()
             return response.status, response.read()
         except (OSError, HTTPException) as error:
-            self._connection.close()
+            self.connection.close()
             return 502, str(error).encode()
-
-    def _wait(self) -> None:
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._connection.sock, selectors.EVENT_READ)
-            while not selector.select(_POLL_S):
-                if self._session.should_stop():
-                    raise _Stopped
 
 
 class _Tools:
     """Runs the agent's own tools in its sandbox, and passes the arm's on to the tool endpoint."""
 
-    def __init__(self, setup: AgentSetup, session: Session, own: list[str]) -> None:
+    def __init__(self, setup: AgentSetup, session: Session, names: list[str]) -> None:
         self._session, self._files, self._env = session, session.sandbox.files, setup.env
-        self._own = own
-        self._served = [tool.name for tool in setup.tools]
+        self._names, self._served = names, [tool.name for tool in setup.tools]
 
     def use(self, call: RequestedCall) -> CallOutcome:
-        if call.tool in self._served or (call.tool == "write" and "write" in self._own):
-            tools = self._session.tools
-            run = tools.call if call.tool in self._served else tools.write
+        if self._session.should_stop():
+            raise _Stopped
+        if call.tool in self._served or (call.tool == "write" and "write" in self._names):
+            run = self._session.tools.call if call.tool in self._served else self._session.tools.write
             outcome = run(call.call_id, call.tool, call.arguments)
             return CallOutcome(call.call_id, outcome.ok, outcome.text, None)
         try:
-            return CallOutcome(call.call_id, True, *self._use_own(call))
+            match arguments := self._arguments(call):
+                case Shell():
+                    text, code = self._shell(arguments.command, min(arguments.timeout_s, _LONGEST_WAIT_S))
+                case Search():
+                    text, code = self._search(arguments.pattern, arguments.path), None
+                case Read():
+                    text, code = self._read(arguments), None
         except EditError as error:
             return CallOutcome(call.call_id, False, str(error), None)
-
-    def _use_own(self, call: RequestedCall) -> tuple[str, int | None]:
-        match self._arguments(call):
-            case Shell(command=command, timeout_s=timeout_s):
-                return self._shell(command, min(timeout_s, _LONGEST_WAIT_S))
-            case Search(pattern=pattern, path=path):
-                return self._search(pattern, path), None
-            case read:
-                assert isinstance(read, Read)
-                return self._read(read), None
+        return CallOutcome(call.call_id, True, text, code)
 
     def _arguments(self, call: RequestedCall) -> BaseModel:
-        if call.tool not in self._own:
-            raise EditError("UNKNOWN_EDIT_TOOL", f"The tools are: {', '.join(self._own + self._served)}.")
+        if call.tool not in self._names:
+            raise EditError("UNKNOWN_EDIT_TOOL", f"The tools are: {', '.join(self._names)}.")
+        given = {name: value for name, value in call.arguments.items() if value is not None}
         try:
-            return _ARGUMENTS[call.tool].model_validate(
-                {k: v for k, v in call.arguments.items() if v is not None}
-            )
+            return _ARGUMENTS[call.tool].model_validate(given)
         except ValidationError as error:
             faults = (f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
             raise EditError("INVALID_EDIT_SPEC", "; ".join(faults)) from None
@@ -275,9 +243,8 @@ class _Tools:
     def _shell(self, script: str, timeout_s: int) -> tuple[str, int | None]:
         text = script.encode(errors="replace").replace(b"\0", b"")
         if len(text) < _ARGUMENT_BYTES:
-            output, code = self._run(
-                ["sh", "-c", f'{_PICK_SHELL}; exec $s -c "$1"', "sh", text.decode()], timeout_s
-            )
+            as_argument = f'{_PICK_SHELL}; exec $s -c "$1"'
+            output, code = self._run(["sh", "-c", as_argument, "sh", text.decode()], timeout_s)
         else:
             from_stdin = f'{_PICK_SHELL}; f=$(mktemp) && cat >"$f" && exec $s "$f" </dev/null'
             output, code = self._run(["sh", "-c", from_stdin], timeout_s, text)
@@ -326,12 +293,6 @@ class _Tools:
         return "\n".join(shown) or f"(The file has only {len(lines)} lines.)"
 
 
-def _own_tools(setup: AgentSetup) -> list[ToolSpec]:
-    specs = [ToolSpec(name, kind.__doc__ or "", _schema(kind)) for name, kind in _ARGUMENTS.items()]
-    off = {"read": setup.replaces_read, "write": not setup.arm.settings.write}
-    return [spec for spec in (*specs, replace(WRITE_FILE, name="write")) if not off.get(spec.name)]
-
-
 def _schema(kind: type[BaseModel]) -> Json:
     full = kind.model_json_schema()
     properties = {
@@ -339,13 +300,6 @@ def _schema(kind: type[BaseModel]) -> Json:
         for name, field in full["properties"].items()
     }
     return {"type": "object", "properties": properties, "required": full["required"]}
-
-
-def _instructions(session: Session) -> str:
-    """The repository's AGENTS.md, or else its CLAUDE.md."""
-    for name, content in read(session, INSTRUCTIONS).items():
-        return f"\n\nThe repository's {name} says:\n\n{decode(content, newline='')}"
-    return ""
 
 
 def _refuse_impossible(setup: AgentSetup, tools: list[str]) -> None:
@@ -356,11 +310,9 @@ def _refuse_impossible(setup: AgentSetup, tools: list[str]) -> None:
             "Use the arm `fuzzy`, which matches as OpenCode's edit does, or run with `--agent opencode`."
         )
     if twice := [name for name in tools if tools.count(name) > 1]:
-        raise UserError(
-            f"{arm.source}: the builtin agent has its own {twice[0]!r}. Give the tool another name."
-        )
+        raise setup.refusal(f"the builtin agent has its own {twice[0]!r}. Give the tool another name.")
     if settings.binary or setup.profile:
-        raise UserError(f"{arm.source}: the builtin agent takes neither 'binary' nor 'profile'. Remove it.")
+        raise setup.refusal("the builtin agent takes neither 'binary' nor 'profile'. Remove it.")
     if setup.version not in (None, _VERSION):
         raise UserError(
             f"arm {arm.name}: the builtin agent has only version {_VERSION}. Remove 'agent_version'."

@@ -6,31 +6,19 @@ the file", and "Write/Edit" in an argument of `Workflow`.
 
 import json
 import re
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from agentlab.agents.launch import MOUNT, Launch, anywhere, choose, furnish, read_config
+from agentlab.agents.launch import Cli, Launch, anywhere, shell
 from agentlab.agents.loaded import Loaded, events_in, note_model, seen_in
-from agentlab.agents.protocol import (
-    OWN_EDITOR,
-    AgentSetup,
-    ExpectedTools,
-    Session,
-    require_known_editors,
-    require_variant,
-    require_wire,
-)
+from agentlab.agents.protocol import OWN_EDITOR, AgentSetup, ExpectedTools, Session
 from agentlab.config.stacks import Files, declared_name, merged, section, table_in
 from agentlab.core.trajectory import Json
 from agentlab.gateway.bridge import SERVER
 from agentlab.gateway.server import HOOK, MCP
 from agentlab.gateway.wires import Conversation
 from agentlab.sandbox.programs import Platform, install_npm
-from agentlab.sandbox.protocol import Exit
 
-_NAME, VERSION = "Claude Code", "2.1.358"
 _REHEARSED_AS = "claude-sonnet-4-5"
-_HOME_CONFIG = ".claude"
 _SETTINGS = "settings.json"
 _SERVER_FILES = ("mcp.json", ".mcp.json")
 _KNOWN_KEY = "permissions"  # every Claude Code has this setting
@@ -90,35 +78,42 @@ _AGAINST_THE_SHELL = [
 ]
 
 
-class Claude:
-    on_host = False
+class Claude(Cli):
+    name, pinned, inside, config_home = "Claude Code", "2.1.358", "claude", ".claude"
+    needs_ripgrep = False
+    editors: tuple[str, ...] = _EDITORS
 
-    def __init__(self, setup: AgentSetup, other_editors: tuple[str, ...] = ()) -> None:
-        require_wire(setup, _NAME, "messages")
-        require_known_editors(setup, _NAME, _EDITORS)
-        require_variant(setup, _NAME, _EFFORTS)
-        self._setup = setup
-        self._program = choose(setup, VERSION, release, "claude")
-        self.version = self._program.version
+    def __init__(self, setup: AgentSetup) -> None:
+        super().__init__(setup)
+        self.require_model("messages", _EFFORTS)
+        self.require_tools(_EDITORS)
         self._model_id = _REHEARSED_AS if setup.model.synthetic else setup.model.id
-        self._servers = merged(*(read_config(setup, name) for name in _SERVER_FILES))
-        read_config(setup, _SETTINGS)  # Claude Code would skip a broken one in silence
-        self.expected = _expected_tools(setup, self._model_id, (*_EDITORS, *other_editors))
+        self._servers = merged(*map(self.read_config, _SERVER_FILES))
+        self.read_config(_SETTINGS)  # Claude Code would skip a broken one in silence
+        settings = setup.arm.settings
+        kept = {"Edit" if name == OWN_EDITOR else name for name in settings.native_tools}
+        hidden = {*_WEB_TOOLS, *(set(self.editors) - kept if setup.chooses_tools else ())}
+        hidden.update(["Write"] * (not settings.write), ["Read"] * setup.replaces_read)
+        required = {*kept, *(f"mcp__{SERVER}__{tool.name}" for tool in setup.tools)}
+        required |= {"Write"} - hidden if setup.chooses_tools else set()
+        aliases, watched = {self._model_id: setup.model.id}, frozenset([*self.editors, "Write"])
+        self.expected = ExpectedTools(frozenset(required), frozenset(hidden), aliases, watched)
 
-    def install(self, platform: Platform) -> dict[str, Path]:
-        return {MOUNT: self._program.install(platform)}
-
-    def run(self, session: Session) -> Exit:
-        return self.prepare(session).run(session)
+    @staticmethod
+    def release(version: str, platform: Platform) -> Path:
+        package = f"@anthropic-ai/claude-code-{platform.npm}"
+        return install_npm(f"{package}@{version}") / "node_modules" / package
 
     def prepare(self, session: Session) -> Launch:
-        setup, sandbox = self._setup, session.sandbox
-        project = _stand_in(session)
-        settings = self._settings(session) | (
-            {"claudeMdExcludes": _above(sandbox.workspace)} if project else {}
-        )
-        ours = {"settings.json": settings, "mcp.json": self._mcp(session)}
-        furnish(session, _HOME_CONFIG, setup.config_files())
+        setup, sandbox, project = self.setup, session.sandbox, _stand_in(session)
+        # Claude Code lays these over the arm's own, and runs the hooks of both.
+        hook = {"matcher": "*", "hooks": [_at_gateway(session, HOOK)]}
+        settings: Json = {"env": _connection(session), "hooks": {"PreToolUse": [hook]}}
+        if project:
+            settings["claudeMdExcludes"] = _above(sandbox.workspace)
+        servers = {"mcpServers": {SERVER: _at_gateway(session, MCP)} if setup.tools else {}}
+        ours = {"settings.json": settings, "mcp.json": merged(self._servers, servers)}
+        self.furnish(session, setup.config_files())
         sandbox.write_home({f".agentlab/{name}": json.dumps(table).encode() for name, table in ours.items()})
         options = {
             "output-format": "stream-json",
@@ -131,86 +126,69 @@ class Claude:
             "mcp-config": f"{sandbox.home}/.agentlab/mcp.json",
             "disallowedTools": ",".join([*sorted(self.expected.hidden), *_UNUSABLE_TOOLS]),
         }
-        argv = [self._program.path(sandbox), "--print", "--verbose", "--dangerously-skip-permissions"]
+        argv = [self.program(session), "--print", "--verbose", "--dangerously-skip-permissions"]
         argv += [f"--{name}={value}" for name, value in options.items() if value]
         return Launch(argv, self._env(session))
 
     def inspect(self, session: Session, request: Conversation) -> Loaded:
-        files = self._setup.config_files()
+        files = self.setup.config_files()
         loaded = seen_in(request, files, (_SETTINGS, *_SERVER_FILES))
         _note_start(loaded, session, files)
         if settings := table_in(files, _SETTINGS):
             note_model(loaded, _SETTINGS, settings)
-            keys = [key for key in settings if not key.startswith(("$", "//", "model"))]
-            _note_keys(
-                loaded, session, Launch([self._program.path(session.sandbox)], self._env(session)), keys
-            )
+            self._note_keys(loaded, session, settings)
         return loaded
 
-    def _env(self, session: Session) -> dict[str, str]:
-        config = {"CLAUDE_CONFIG_DIR": f"{session.sandbox.home}/{_HOME_CONFIG}"}
-        return {**self._defaults(), **self._setup.env, **self._connection(session), **config}
+    def _note_keys(self, loaded: Loaded, session: Session, settings: Json) -> None:
+        keys = [key for key in settings if not key.startswith(("$", "//", "model"))]
+        doctor = Launch(["sh", "-c", '"$0" doctor; :', self.program(session)], self._env(session))
+        report = doctor.output(session).decode(errors="replace")
+        for path, why in re.findall(rf"^- .*/{re.escape(_SETTINGS)} \W (\S+): (.+)", report, re.M):
+            loaded.note("key", f"{path} in {_SETTINGS}", f"is invalid, which can void the whole file: {why}")
+        if "mcpServers" in keys:
+            loaded.note("key", f"mcpServers in {_SETTINGS}", "is not read there. Move it to .mcp.json")
+        # Claude Code accepts any key in silence, but cannot be reading one that its executable does not hold.
+        script = 'for key; do LC_ALL=C grep -qaF -e "$key" "$0" || printf "%s\\n" "$key"; done'
+        absent = shell(session, script, self.program(session), _KNOWN_KEY, *keys).splitlines()
+        if _KNOWN_KEY not in absent:  # or the executable is only a launcher
+            for key in absent:
+                loaded.note("key", f"{key} in {_SETTINGS}", "is unknown to this Claude Code")
 
-    def _defaults(self) -> dict[str, str]:
+    def _env(self, session: Session) -> dict[str, str]:
         """Subagents and side requests name a family, which means the arm's model unless it allows another."""
-        model = self._setup.model
-        allowed = [] if model.synthetic else self._setup.arm.settings.auxiliary_models
-        others = [name.removeprefix(f"{model.provider}/") for name in allowed]
-        env = _SWITCHES | _rewording(self._setup, self.expected)
+        setup, env = self.setup, _SWITCHES | self._rewording()
+        allowed = [] if setup.model.synthetic else setup.arm.settings.auxiliary_models
+        others = [name.removeprefix(f"{setup.model.provider}/") for name in allowed]
         for family in ("haiku", "sonnet", "opus"):
             chosen = next((name for name in others if family in name), self._model_id)
             env[f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL"] = chosen
-        if settings := self._setup.model_settings:
+        if settings := setup.model_settings:
             sizes = {"CONTEXT": settings.context, "OUTPUT": settings.output}
             env |= {f"CLAUDE_CODE_MAX_{kind}_TOKENS": str(size) for kind, size in sizes.items() if size}
-        return env
+        config = f"{session.sandbox.home}/{self.config_home}"
+        return {**env, **setup.env, **_connection(session), "CLAUDE_CONFIG_DIR": config}
 
-    def _connection(self, session: Session) -> dict[str, str]:
-        return {"ANTHROPIC_BASE_URL": str(session.sandbox.gateway_url), "ANTHROPIC_API_KEY": session.token}
-
-    def _settings(self, session: Session) -> Json:
-        """Claude Code lays these over the arm's own, and runs the hooks of both."""
-        hook = {"matcher": "*", "hooks": [_at_gateway(session, HOOK)]}
-        return {"env": self._connection(session), "hooks": {"PreToolUse": [hook]}}
-
-    def _mcp(self, session: Session) -> Json:
-        ours = {SERVER: _at_gateway(session, MCP)} if self._setup.tools else {}
-        return merged(self._servers, {"mcpServers": ours})
-
-
-def release(version: str, platform: Platform) -> Path:
-    package = f"@anthropic-ai/claude-code-{platform.npm}"
-    return install_npm(f"{package}@{version}") / "node_modules" / package
-
-
-def _expected_tools(setup: AgentSetup, model_id: str, editors: tuple[str, ...]) -> ExpectedTools:
-    settings = setup.arm.settings
-    kept = {"Edit" if name == OWN_EDITOR else name for name in settings.native_tools}
-    hidden = {*_WEB_TOOLS, *(set(editors) - kept if setup.chooses_tools else ())}
-    hidden |= {name for name, off in (("Write", not settings.write), ("Read", setup.replaces_read)) if off}
-    required = {*kept, *(f"mcp__{SERVER}__{tool.name}" for tool in setup.tools)}
-    required |= {"Write"} - hidden if setup.chooses_tools else set()
-    aliases = {model_id: setup.model.id}
-    return ExpectedTools(frozenset(required), frozenset(hidden), aliases, frozenset([*editors, "Write"]))
+    def _rewording(self) -> dict[str, str]:
+        """Variables that take the mentions of hidden tools out of the prompt."""
+        hidden = [tool for tool in _MENTIONS if tool in self.expected.hidden]
+        if not (hidden or self.setup.chooses_tools):
+            return {}
+        shell_only = "Edit" in hidden and "Write" in hidden and not any(t.edits for t in self.setup.tools)
+        strings = [
+            *(_AGAINST_THE_SHELL if shell_only else ()),
+            *(text for tool in hidden for text in _MENTIONS[tool]),
+            *([_NO_REREADING] if "Edit" in hidden or "Write" in hidden else ()),
+        ]
+        return {
+            "CLAUDE_CODE_REMOVE_PROMPT_STRINGS": json.dumps(list(dict.fromkeys(strings))),
+            # The newest models get a message that weighs sed against Edit. Deleting does not reach messages, so
+            # it is off, and in every edit arm alike.
+            "CLAUDE_CODE_THRIFTY_SONIC": "0",
+        }
 
 
-def _rewording(setup: AgentSetup, expected: ExpectedTools) -> dict[str, str]:
-    """Variables that take the mentions of hidden tools out of the prompt."""
-    hidden = [tool for tool in _MENTIONS if tool in expected.hidden]
-    if not (hidden or setup.chooses_tools):
-        return {}
-    shell_only = {"Edit", "Write"} <= expected.hidden and not any(tool.edits for tool in setup.tools)
-    strings = [
-        *(_AGAINST_THE_SHELL if shell_only else ()),
-        *(text for tool in hidden for text in _MENTIONS[tool]),
-        *([_NO_REREADING] if {"Edit", "Write"} & expected.hidden else ()),
-    ]
-    return {
-        "CLAUDE_CODE_REMOVE_PROMPT_STRINGS": json.dumps(list(dict.fromkeys(strings))),
-        # The newest models get a message that weighs sed against Edit. Deleting does not reach messages, so
-        # it is off, and in every edit arm alike.
-        "CLAUDE_CODE_THRIFTY_SONIC": "0",
-    }
+def _connection(session: Session) -> dict[str, str]:
+    return {"ANTHROPIC_BASE_URL": str(session.sandbox.gateway_url), "ANTHROPIC_API_KEY": session.token}
 
 
 def _stand_in(session: Session) -> str | None:
@@ -223,7 +201,7 @@ def _stand_in(session: Session) -> str | None:
     folder = f"{session.sandbox.home}/{_STAND_IN}"
     link = 'mkdir -p "$0/.claude" && ln -s "$1/.claude/skills" "$1/.claude/commands" "$0/.claude"'
     with session.off_clock():
-        Launch(["sh", "-c", link, folder, session.sandbox.workspace]).output(session)
+        shell(session, link, folder, session.sandbox.workspace)
     return folder
 
 
@@ -247,33 +225,11 @@ def _note_start(loaded: Loaded, session: Session, files: Files) -> None:
         fault = None if known else "was not loaded. Its front matter needs a name and a description"
         loaded.note("agent", name or path, fault)
     plugins = {plugin.get("source") for plugin in started.get("plugins", ())}
-    for name in (
-        name for name, wanted in section(table_in(files, _SETTINGS), "enabledPlugins").items() if wanted
-    ):
-        fault = "was not loaded. The arm's folder must hold it, or the marketplace that has it"
-        loaded.note("plugin", name, None if name in plugins else fault)
+    for name, wanted in section(table_in(files, _SETTINGS), "enabledPlugins").items():
+        if wanted:
+            fault = "was not loaded. The arm's folder must hold it, or the marketplace that has it"
+            loaded.note("plugin", name, None if name in plugins else fault)
     states = {server["name"]: server["status"] for server in started.get("mcp_servers", ())}
     for name in (name for file in _SERVER_FILES for name in section(table_in(files, file), "mcpServers")):
         state = states.get(name, "unknown to Claude Code")
         loaded.note("MCP server", name, None if state == "connected" else f"did not connect ({state})")
-
-
-def _note_keys(loaded: Loaded, session: Session, program: Launch, keys: list[str]) -> None:
-    report = replace(program, argv=["sh", "-c", '"$@"; :', "doctor", *program.argv, "doctor"]).output(session)
-    invalid = re.findall(
-        rf"^- .*/{re.escape(_SETTINGS)} \W (\S+): (.+)", report.decode(errors="replace"), re.M
-    )
-    for path, fault in invalid:
-        loaded.note("key", f"{path} in {_SETTINGS}", f"is invalid, which can void the whole file: {fault}")
-    if "mcpServers" in keys:
-        loaded.note("key", f"mcpServers in {_SETTINGS}", "is not read there. Move it to .mcp.json")
-    for key in _never_named(session, program, keys):
-        loaded.note("key", f"{key} in {_SETTINGS}", "is unknown to this Claude Code")
-
-
-def _never_named(session: Session, program: Launch, keys: list[str]) -> list[str]:
-    """Claude Code accepts any key in silence, but cannot be reading one that its executable does not hold."""
-    script = 'for key; do LC_ALL=C grep -qaF -e "$key" "$0" || printf "%s\\n" "$key"; done'
-    printed = Launch(["sh", "-c", script, program.argv[0], _KNOWN_KEY, *keys]).output(session)
-    absent = printed.decode(errors="replace").splitlines()
-    return [] if _KNOWN_KEY in absent else absent  # then the executable is only a launcher

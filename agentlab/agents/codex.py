@@ -10,17 +10,9 @@ from urllib.parse import urlsplit
 
 import tomli_w
 
-from agentlab.agents.launch import MOUNT, Launch, choose, furnish, read_config
+from agentlab.agents.launch import Cli, Launch
 from agentlab.agents.loaded import Loaded, events_in, note_model, seen_in, words_of
-from agentlab.agents.protocol import (
-    AgentSetup,
-    ExpectedTools,
-    Session,
-    require_free_names,
-    require_known_editors,
-    require_variant,
-    require_wire,
-)
+from agentlab.agents.protocol import AgentSetup, ExpectedTools, Session
 from agentlab.config.stacks import merged, of_codex, section, table_in
 from agentlab.core.errors import InfraError, UserError
 from agentlab.core.files import decode
@@ -29,14 +21,10 @@ from agentlab.gateway.bridge import SERVER
 from agentlab.gateway.server import MCP
 from agentlab.gateway.tools import WRITE_FILE
 from agentlab.gateway.wires import Conversation
-from agentlab.sandbox.programs import Platform, install_npm, install_ripgrep
-from agentlab.sandbox.protocol import Exit
+from agentlab.sandbox.programs import Platform, install_npm
 
-_NAME, VERSION = "Codex", "0.177.3"
 _PLAIN_MODEL = "gpt-5.5"  # in Codex's catalogue, and calls its tools directly
-_HOME_CONFIG = ".codex"
 _SETTINGS = "config.toml"
-_CONFIG = f"{_HOME_CONFIG}/{_SETTINGS}"
 _HOOK_SCRIPT = ".agentlab/hook.sh"
 _EDITOR = "apply_patch"
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -49,25 +37,24 @@ _DEFAULTS: Json = {
 }
 
 
-class Codex:
-    on_host = False
+class Codex(Cli):
+    name, pinned, inside, config_home = "Codex", "0.177.3", "bin/codex", ".codex"
 
     def __init__(self, setup: AgentSetup) -> None:
-        require_wire(setup, _NAME, "responses")
-        require_known_editors(setup, _NAME, [_EDITOR])
-        require_variant(setup, _NAME, _EFFORTS)
+        super().__init__(setup)
+        self.require_model("responses", _EFFORTS)
         settings = setup.arm.settings
         # Codex makes new files with its patch tool, so all edit arms get `write_file` alike.
         self._gets_write = setup.chooses_tools and settings.write
         self._keeps_editor = bool(settings.native_tools) or not setup.chooses_tools
         added = [WRITE_FILE.name] * self._gets_write
-        require_free_names(setup, _NAME, [*added, *[_EDITOR] * self._keeps_editor, "exec_command"])
-        self._setup = setup
-        self.program = choose(setup, VERSION, release, "bin/codex")
-        self.version = self.program.version
+        self.require_tools([_EDITOR], taken=[*added, *[_EDITOR] * self._keeps_editor, "exec_command"])
         self.model_id = _PLAIN_MODEL if setup.model.synthetic else setup.model.id
-        self._own_config = _with_ready_servers(read_config(setup, _SETTINGS), setup.env)
-        _require_profile(setup, self._own_config)
+        self._own_config = _with_ready_servers(self.read_config(_SETTINGS), setup.env)
+        # Codex ignores a profile that it lacks, and the run would carry a false label.
+        arm, file, named = setup.arm, f"{setup.profile}.config.toml", self._own_config.get("profiles", ())
+        if setup.profile and file not in setup.config_files() and setup.profile not in named:
+            raise UserError(f"arm {arm.name} has no profile {setup.profile!r}. Add {arm.folder / file}.")
         self._catalogue: bytes | None = None
         served = {tool.name for tool in setup.tools}
         self.expected = ExpectedTools(
@@ -77,20 +64,13 @@ class Codex:
             watched=frozenset([_EDITOR]),
         )
 
-    def install(self, platform: Platform) -> dict[str, Path]:
-        return {MOUNT: self.program.install(platform), "ripgrep": install_ripgrep(platform)}
-
-    def run(self, session: Session) -> Exit:
-        self.furnish(session)
-        return self.prepare(session).run(session)
-
-    def furnish(self, session: Session) -> None:
-        """Put the arm's files in place."""
-        config = tomli_w.dumps(merged(_DEFAULTS, self._own_config)).encode()
-        furnish(session, _HOME_CONFIG, self._setup.config_files() | {_SETTINGS: config})
+    @staticmethod
+    def release(version: str, platform: Platform) -> Path:
+        packages = install_npm(f"@openai/codex@{version}-{platform.npm}") / "node_modules"
+        return next((packages / "@openai" / "codex" / "vendor").iterdir())
 
     def inspect(self, session: Session, request: Conversation) -> Loaded:
-        files = self._setup.config_files()
+        files = self.setup.config_files()
         loaded, config = seen_in(request, files, [_SETTINGS]), table_in(files, _SETTINGS)
         words = "\n".join([words_of(request), *(f"{tool.namespace}__" for tool in request.tools)])
         for name in sorted(of_codex(files)):
@@ -101,14 +81,10 @@ class Codex:
             loaded.note("plugin", name, None if used else fault)
         for name in _enabled(config, "mcp_servers"):
             offered = any(f"mcp__{each}__" in words for each in (name, re.sub(r"\W", "_", name)))
-            loaded.note(
-                "MCP server",
-                name,
-                None if offered else "offers the model no tool. It may have failed to start",
-            )
-        complaints = "\n".join(
-            str(section(event, "item").get("message", "")) for event in events_in(session.events)
-        )
+            fault = "offers the model no tool. It may have failed to start"
+            loaded.note("MCP server", name, None if offered else fault)
+        items = (section(event, "item") for event in events_in(session.events))
+        complaints = "\n".join(str(item.get("message", "")) for item in items)
         ignored = dict.fromkeys(re.findall(r"([^/\s]+\.toml)\): `(.+?)` is ignored", complaints))
         for file, key in ignored:
             if key.rpartition(".")[2] in decode(files.get(file, b"")):  # a wrapper adds keys of its own
@@ -120,26 +96,27 @@ class Codex:
         return loaded
 
     def prepare(self, session: Session) -> Launch:
-        """Add ours to the config as it now stands, for a wrapper may have added to it."""
-        setup, sandbox = self._setup, session.sandbox
-        program = self.program.path(sandbox)
+        """Put the arm's files in place, and add ours to the config as it then stands: a wrapper adds to it."""
+        setup, sandbox, place = self.setup, session.sandbox, f"{self.config_home}/{_SETTINGS}"
+        config = tomli_w.dumps(merged(_DEFAULTS, self._own_config)).encode()
+        self.furnish(session, setup.config_files() | {_SETTINGS: config})
         files = {_HOOK_SCRIPT: Path(__file__).with_name("hook.sh").read_bytes()}
         ours = self._config(session)
         if setup.chooses_tools:
             self._catalogue = self._catalogue or self._edited_catalogue(session)
             files[".agentlab/models.json"] = self._catalogue
             ours["model_catalog_json"] = f"{sandbox.home}/.agentlab/models.json"
-        theirs = _restored(tomllib.loads((sandbox.read_home(_CONFIG) or b"").decode()), self._own_config)
-        sandbox.write_home(files | {_CONFIG: tomli_w.dumps(merged(theirs, ours)).encode()})
+        theirs = _restored(tomllib.loads((sandbox.read_home(place) or b"").decode()), self._own_config)
+        sandbox.write_home(files | {place: tomli_w.dumps(merged(theirs, ours)).encode()})
         if self._gets_write:
             session.tools.add_write_file()
-        argv = [program, "exec", "--json", "--skip-git-repo-check", "--model", self.model_id]
+        argv = [self.program(session), "exec", "--json", "--skip-git-repo-check", "--model", self.model_id]
         argv += ["--dangerously-bypass-approvals-and-sandbox", "--dangerously-bypass-hook-trust"]
         argv += ["--profile", setup.profile] if setup.profile else []
         return Launch(argv, {**setup.env, _TOKEN_VARIABLE: session.token}, [sandbox.mounts["ripgrep"]])
 
     def _config(self, session: Session) -> Json:
-        url, settings = session.sandbox.gateway_url, self._setup.model_settings
+        url, settings = session.sandbox.gateway_url, self.setup.model_settings
         provider = {
             "name": "agentlab",
             "base_url": f"{url}/v1",
@@ -161,13 +138,13 @@ class Codex:
         report = ["bash", f"{session.sandbox.home}/{_HOOK_SCRIPT}", str(urlsplit(url).port), session.token]
         hook = {"type": "command", "command": shlex.join(report)}
         chosen = {
-            "model_reasoning_effort": self._setup.model.variant,
+            "model_reasoning_effort": self.setup.model.variant,
             "model_context_window": settings and settings.context,
         }
         return {
             "model_provider": "agentlab",
             "model_providers": {"agentlab": provider},
-            "mcp_servers": {SERVER: server} if self._setup.tools or self._gets_write else {},
+            "mcp_servers": {SERVER: server} if self.setup.tools or self._gets_write else {},
             "hooks": {"PreToolUse": [{"hooks": [hook]}]},
             "web_search": "disabled",
             "features": {"unbounded_connection_retries": False},
@@ -177,12 +154,11 @@ class Codex:
 
     def _edited_catalogue(self, session: Session) -> bytes:
         """The catalogue decides a model's tools. In an edit arm, every model calls them directly."""
-        listed = Launch([self.program.path(session.sandbox), "debug", "models"]).output(session)
+        listed = Launch([self.program(session), "debug", "models"]).output(session)
         models = {model["slug"]: model for model in json.loads(listed)["models"]}
-        if self.model_id not in models:
-            if _PLAIN_MODEL not in models:
-                raise InfraError(f"Codex {self.version} knows neither {self.model_id} nor {_PLAIN_MODEL}")
-            models[self.model_id] = models[_PLAIN_MODEL] | {"slug": self.model_id}
+        if (known := models.get(self.model_id) or models.get(_PLAIN_MODEL)) is None:
+            raise InfraError(f"Codex {self.program_version} knows neither {self.model_id} nor {_PLAIN_MODEL}")
+        models[self.model_id] = known | {"slug": self.model_id}
         direct = {
             "apply_patch_tool_type": "freeform" if self._keeps_editor else None,
             "tool_mode": None,
@@ -190,15 +166,10 @@ class Codex:
         }
         entries = [model | direct for model in models.values()]
         if _EDITOR in self.expected.hidden:  # the shell still has it, so the prompts must not recommend it
-            can_edit = self._gets_write or any(tool.edits for tool in self._setup.tools)
+            can_edit = self._gets_write or any(tool.edits for tool in self.setup.tools)
             rule = (f"`{_EDITOR}`", "the editing tools") if can_edit else (f"(?m)^.*`{_EDITOR}`.*\n?", "")
             entries = [_reworded(entry, *rule) for entry in entries]
         return json.dumps({"models": entries}).encode()
-
-
-def release(version: str, platform: Platform) -> Path:
-    packages = install_npm(f"@openai/codex@{version}-{platform.npm}") / "node_modules"
-    return next((packages / "@openai" / "codex" / "vendor").iterdir())
 
 
 def _with_ready_servers(config: Json, variables: Iterable[str]) -> Json:
@@ -222,15 +193,6 @@ def _reworded(value: object, pattern: str, instead: str) -> object:
     if isinstance(value, dict):
         return {key: _reworded(inner, pattern, instead) for key, inner in value.items()}
     return re.sub(pattern, instead, value) if isinstance(value, str) else value
-
-
-def _require_profile(setup: AgentSetup, config: Json) -> None:
-    """Codex ignores a profile that it lacks, and the run would carry a false label."""
-    file = f"{setup.profile}.config.toml"
-    if setup.profile and file not in setup.config_files() and setup.profile not in config.get("profiles", ()):
-        raise UserError(
-            f"arm {setup.arm.name} has no profile {setup.profile!r}. Add {setup.arm.folder / file}."
-        )
 
 
 def _restored(config: Json, arms: Json) -> Json:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentlab.agents.launch import MOUNT, Binary, Launch, content_digest
 from agentlab.agents.protocol import AgentSetup, ExpectedTools, Session
-from agentlab.core.errors import UserError, choices
+from agentlab.core.errors import choices
 from agentlab.core.hashing import digest
 from agentlab.sandbox import toolchain
 from agentlab.sandbox.programs import Platform
@@ -29,23 +29,31 @@ class CommandAgent:
         self._setup, settings = setup, setup.arm.settings
         self._argv = settings.command or []
         self._templates = settings.env if isinstance(settings.env, dict) else {}
-        self._fields = {
-            name for text in [*self._argv, *self._templates.values()] for name in _FIELD.findall(text)
-        }
+        self._fields = set(_FIELD.findall("\n".join([*self._argv, *self._templates.values()])))
         self._refuse_impossible()
         own = settings.binary or (None if self._is_inside(self._argv[0]) else self._argv[0])
         self._binary = Binary(setup.arm, own) if own else None
         asked = self._binary and (self._binary.version or f"sha256-{self._binary.digest}")
         self.version = asked or setup.version or "unknown"
-        self.digest = digest(
-            self._binary and self._binary.whole_digest, list(map(content_digest, self._others()))
-        )
+        others = list(map(content_digest, self._others()))
+        self.digest = digest(self._binary and self._binary.whole_digest, others)
 
     def install(self, platform: Platform) -> dict[str, Path]:
         return {MOUNT: self._binary.folder} if self._binary else {}
 
     def run(self, session: Session) -> Exit:
-        sandbox, values = session.sandbox, self._values(session)
+        sandbox = session.sandbox
+        values = {
+            "prompt": session.prompt,
+            "prompt_file": f"{sandbox.home}/{_PROMPT_FILE}",
+            "model": self._setup.model.id,
+            "base_url": f"{sandbox.gateway_url}/v1",
+            "token": session.token,
+            "workspace": sandbox.workspace,
+            "home": sandbox.home,
+            "profile": self._setup.profile or "",
+            "variant": self._setup.model.variant or "",
+        }
 
         def filled(text: str) -> str:
             return _FIELD.sub(lambda found: values[found[1]], text)
@@ -63,20 +71,6 @@ class CommandAgent:
             **{name: filled(text) for name, text in self._templates.items()},
         }
         return Launch(argv, env).run(session, prompt_on_stdin=not self._fields & {"prompt", "prompt_file"})
-
-    def _values(self, session: Session) -> dict[str, str]:
-        sandbox = session.sandbox
-        return {
-            "prompt": session.prompt,
-            "prompt_file": f"{sandbox.home}/{_PROMPT_FILE}",
-            "model": self._setup.model.id,
-            "base_url": f"{sandbox.gateway_url}/v1",
-            "token": session.token,
-            "workspace": sandbox.workspace,
-            "home": sandbox.home,
-            "profile": self._setup.profile or "",
-            "variant": self._setup.model.variant or "",
-        }
 
     def _others(self) -> list[Path]:
         """What else of the host it runs: a program of the system, and scripts that it names by their paths."""
@@ -99,17 +93,15 @@ class CommandAgent:
         return system and "node_modules" not in Path(found).resolve().parts
 
     def _refuse_impossible(self) -> None:
-        setup, source = self._setup, self._setup.arm.source
+        setup = self._setup
         if not self._argv:
-            raise UserError(f"{source}: 'command' is empty. Give the program and its arguments.")
+            raise setup.refusal("'command' is empty. Give the program and its arguments.")
         if unknown := sorted(self._fields.difference(_FIELDS)):
-            raise UserError(f"{source}: there is no field {{{unknown[0]}}}. {choices(unknown[0], _FIELDS)}")
+            raise setup.refusal(f"there is no field {{{unknown[0]}}}. {choices(unknown[0], _FIELDS)}")
         if setup.chooses_tools or not setup.arm.settings.write:
-            raise UserError(
-                f"{source}: a 'command' keeps its own tools. Remove 'tools', 'native_tools', 'write'."
-            )
+            raise setup.refusal("a 'command' keeps its own tools. Remove 'tools', 'native_tools', 'write'.")
         for name, value in (("profile", setup.profile), ("variant", setup.model.variant)):
             if value and name not in self._fields:
-                raise UserError(
-                    f"{source}: the {name} {value!r} would have no effect. Use {{{name}}} in 'command'."
+                raise setup.refusal(
+                    f"the {name} {value!r} would have no effect. Use {{{name}}} in 'command'."
                 )

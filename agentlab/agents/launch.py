@@ -5,22 +5,24 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from agentlab.agents.protocol import AgentSetup, Session
+from agentlab.agents.protocol import OWN_EDITOR, AgentSetup, ExpectedTools, Session
 from agentlab.config.arm import Arm
+from agentlab.config.settings import Wire
 from agentlab.config.stacks import parse
-from agentlab.core.errors import InfraError, UserError
+from agentlab.core.errors import InfraError, UserError, choices
 from agentlab.core.hashing import digest, files_under, folder_digests
 from agentlab.core.trajectory import Json
 from agentlab.edits.errors import EditError
 from agentlab.sandbox.local import Local
-from agentlab.sandbox.programs import Platform, cached
-from agentlab.sandbox.protocol import Command, Exit, Sandbox, Setup
+from agentlab.sandbox.programs import Platform, cached, install_ripgrep
+from agentlab.sandbox.protocol import Command, Exit, Setup
 
 RELEASE = r"\d+\.\d+\.\d+(?:-[\w.]+)?"
 MOUNT = "agent"
@@ -58,16 +60,6 @@ class Launch:
         finally:
             out.unlink(missing_ok=True)
             err.unlink(missing_ok=True)
-
-
-@dataclass(frozen=True)
-class Executable:
-    version: str
-    install: Callable[[Platform], Path]  # gives the folder to mount as `MOUNT`
-    inside: str
-
-    def path(self, sandbox: Sandbox) -> str:
-        return f"{sandbox.mounts[MOUNT]}/{self.inside}"
 
 
 class Binary:
@@ -125,45 +117,90 @@ class Binary:
         return found[0] if found and ended.code == 0 else None
 
 
-def choose(
-    setup: AgentSetup, pinned: str, release: Callable[[str, Platform], Path], inside: str
-) -> Executable:
-    """`release` installs a version, and gives the folder that holds `inside`."""
-    arm = setup.arm
-    if arm.settings.binary is None:
-        version = setup.version or pinned
-        if not re.fullmatch(RELEASE, version):
+class Cli(ABC):
+    """An agent that is a program: a release of it, or the user's own binary."""
+
+    on_host = False
+    name: str
+    pinned: str
+    inside: str  # where the program is in a release
+    config_home: str  # in the home folder
+    needs_ripgrep = True
+    expected: ExpectedTools
+
+    def __init__(self, setup: AgentSetup) -> None:
+        self.setup, own = setup, setup.arm.settings.binary
+        self._binary = None if own is None else Binary(setup.arm, own)
+        self.version = self.program_version = self._chosen_version()  # a wrapper adds its own to the first
+
+    @abstractmethod
+    def release(self, version: str, platform: Platform) -> Path:
+        """Install a version. Returns the folder that holds `inside`."""
+
+    @abstractmethod
+    def prepare(self, session: Session) -> Launch: ...
+
+    def install(self, platform: Platform) -> dict[str, Path]:
+        folder = self._binary.folder if self._binary else self.release(self.program_version, platform)
+        return {MOUNT: folder} | ({"ripgrep": install_ripgrep(platform)} if self.needs_ripgrep else {})
+
+    def run(self, session: Session) -> Exit:
+        return self.prepare(session).run(session)
+
+    def program(self, session: Session) -> str:
+        return f"{session.sandbox.mounts[MOUNT]}/{self._binary.inside if self._binary else self.inside}"
+
+    def furnish(self, session: Session, files: Mapping[str, bytes]) -> None:
+        """Write files into its config home. Scripts become executable, as hooks and MCP servers must be."""
+        placed = {f"{self.config_home}/{name}": content for name, content in files.items()}
+        session.sandbox.write_home(placed)
+        if scripts := [name for name, content in placed.items() if content[:2] == b"#!"]:
+            Launch(["chmod", "+x", *(f"{session.sandbox.home}/{name}" for name in scripts)]).output(session)
+
+    def read_config(self, name: str) -> Json:
+        """One of the arm's JSON or TOML files, read as strictly as its agent will; empty if it has none."""
+        try:
+            return parse(name, self.setup.config_files().get(name, b""), loosely=False)
+        except ValueError as error:
+            source = own if (own := self.setup.arm.folder / name).exists() else f"{name} of shared_config"
+            raise UserError(f"{source} cannot be read: {error}. Correct it.") from None
+
+    def require_model(self, wire: Wire, variants: Collection[str]) -> None:
+        arm, provider, variant = self.setup.arm, self.setup.provider, self.setup.model.variant
+        if provider and wire not in provider.wires:
             raise UserError(
-                f"{arm.source}: agent_version {version!r} is not a release. Give one such as {pinned}."
+                f"arm {arm.name}: {self.name} speaks the {wire} format, and {provider.name} only "
+                f"{', '.join(provider.wires)}. Set another 'model' in {arm.source}."
             )
-        return Executable(version, lambda platform: release(version, platform), inside)
-    binary = Binary(arm, arm.settings.binary)
-    if binary.version is None:
-        raise UserError(
-            f"{arm.source}: `{binary.path} --version` gives no version. Is it the agent's program?"
-        )
-    if setup.version not in (None, binary.version):
-        raise UserError(
-            f"{arm.source}: 'binary' is version {binary.version}, not {setup.version}. Remove 'agent_version'."
-        )
-    return Executable(binary.version, lambda _: binary.folder, str(binary.inside))
+        if variant and variant not in variants:
+            raise UserError(f"{self.name} has no variant {variant!r}. {choices(variant, variants)}")
+
+    def require_tools(self, editors: Collection[str], taken: Collection[str] = ()) -> None:
+        """The arm may keep only edit tools that the agent has, and must not give its own a `taken` name."""
+        setup, known = self.setup, {OWN_EDITOR, *editors}
+        for name in setup.arm.settings.native_tools:
+            if name not in known:
+                raise setup.refusal(f"{self.name} has no edit tool {name!r}. {choices(name, known)}")
+        for tool in setup.tools:
+            if tool.name in taken:
+                raise setup.refusal(f"{self.name} has its own {tool.name!r}. Give the tool another name.")
+
+    def _chosen_version(self) -> str:
+        asked, binary, refusal = self.setup.version, self._binary, self.setup.refusal
+        if binary is None:
+            if asked and not re.fullmatch(RELEASE, asked):
+                raise refusal(f"agent_version {asked!r} is not a release. Give one such as {self.pinned}.")
+            return asked or self.pinned
+        if binary.version is None:
+            raise refusal(f"`{binary.path} --version` gives no version. Is it the agent's program?")
+        if asked not in (None, binary.version):
+            raise refusal(f"'binary' is version {binary.version}, not {asked}. Remove 'agent_version'.")
+        return binary.version
 
 
-def furnish(session: Session, folder: str, files: Mapping[str, bytes]) -> None:
-    """Write files into a folder of the home. Scripts become executable, as hooks and MCP servers must be."""
-    placed = {f"{folder}/{name}": content for name, content in files.items()}
-    session.sandbox.write_home(placed)
-    if scripts := [f"{session.sandbox.home}/{name}" for name, text in placed.items() if text[:2] == b"#!"]:
-        Launch(["chmod", "+x", *scripts]).output(session)
-
-
-def read_config(setup: AgentSetup, name: str) -> Json:
-    """One of the arm's JSON or TOML files, read as strictly as its agent will; empty if it has none."""
-    try:
-        return parse(name, setup.config_files().get(name, b""), loosely=False)
-    except ValueError as error:
-        source = own if (own := setup.arm.folder / name).exists() else f"{name} of shared_config"
-        raise UserError(f"{source} cannot be read: {error}. Correct it.") from None
+def shell(session: Session, script: str, *arguments: str) -> str:
+    """What a script prints that is not the agent's work. Its arguments start at $0."""
+    return Launch(["sh", "-c", script, *arguments]).output(session).decode(errors="replace")
 
 
 def matching(session: Session, patterns: Iterable[str]) -> list[str]:
@@ -181,11 +218,9 @@ def read(session: Session, names: Iterable[str]) -> dict[str, bytes]:
     """Those that are files of the workspace, in order. A link that leads out of it is none."""
     found = {}
     for name in names:
-        try:
+        with suppress(EditError):
             if (content := session.sandbox.files.read(name)) is not None:
                 found[name] = content
-        except EditError:
-            continue
     return found
 
 
@@ -193,9 +228,8 @@ def content_digest(path: Path) -> str:
     """Of a file or a folder. A program can be large, so it is read again only if it has changed."""
     parts = [path / name for name in files_under(path)] or [path.resolve()]
     states = ((str(part), part.lstat()) for part in parts)
-    return _hashed(
-        path, tuple((name, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states)
-    )
+    stamps = ((name, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states)
+    return _hashed(path, tuple(stamps))
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,5 @@
 """What an agent took from its config folder and what it left, and the checks that all agents share."""
 
-import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from agentlab.agents.protocol import Session
 from agentlab.config.stacks import INSTRUCTIONS, Files, declared_name
 from agentlab.core.files import decode
 from agentlab.core.trajectory import Json
-from agentlab.gateway.wires import Conversation
+from agentlab.gateway.wires import Conversation, parse_object
 
 INSPECTED = ".agentlab/inspected"  # in the home folder of a run that `inspect` will follow
 SETTINGS_FILES = ("opencode.json", "opencode.jsonc", "settings.json", ".mcp.json", "mcp.json", "config.toml")
@@ -46,10 +45,8 @@ def words_of(request: Conversation) -> str:
 
 def offered_skills(request: Conversation) -> list[str]:
     words = words_of(request)
-    listed = (
-        re.findall(r"^- (\S+?)(?:: | \(|$)", block, re.MULTILINE) for block in _SKILL_LIST.findall(words)
-    )
-    return sorted({*_SKILL_TAG.findall(words), *(name for names in listed for name in names)})
+    listed = re.findall(r"^- (\S+?)(?:: | \(|$)", "\n".join(_SKILL_LIST.findall(words)), re.MULTILINE)
+    return sorted({*_SKILL_TAG.findall(words), *listed})
 
 
 def seen_in(request: Conversation, files: Files, settings: Collection[str]) -> Loaded:
@@ -85,10 +82,4 @@ def note_model(loaded: Loaded, name: str, table: Json) -> None:
 
 
 def events_in(stream: Path) -> Iterator[Json]:
-    for line in stream.read_bytes().splitlines():
-        try:
-            event = json.loads(line)
-        except ValueError:
-            continue
-        if isinstance(event, dict):
-            yield event
+    return filter(None, map(parse_object, stream.read_bytes().splitlines()))

@@ -1,6 +1,6 @@
-"""What the runner gives an agent, what it asks of one, and what several of them refuse."""
+"""What the runner gives an agent, and what it asks of one."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Protocol
 
 from agentlab.config.arm import Arm
-from agentlab.config.settings import ModelName, ModelSettings, Wire
+from agentlab.config.settings import ModelName, ModelSettings
 from agentlab.config.stacks import layered
-from agentlab.core.errors import UserError, choices
+from agentlab.core.errors import UserError
 from agentlab.edits.tool import ToolSpec
 from agentlab.gateway.providers import Provider
 from agentlab.gateway.tools import ToolEndpoint
@@ -37,6 +37,9 @@ class AgentSetup:
     def config_files(self) -> dict[str, bytes]:
         """What goes into the agent's config home. It is read once, so an edit in mid-run cannot mix in."""
         return dict(self._config_files)
+
+    def refusal(self, reason: str) -> UserError:
+        return UserError(f"{self.arm.source}: {reason}")
 
     @cached_property
     def _config_files(self) -> dict[str, bytes]:
@@ -92,31 +95,3 @@ class Agent(Protocol):
         """Install it if need be. Returns the folders that its sandbox must mount, by name."""
 
     def run(self, session: Session) -> Exit: ...
-
-
-def require_wire(setup: AgentSetup, agent: str, wire: Wire) -> None:
-    if (provider := setup.provider) and wire not in provider.wires:
-        raise UserError(
-            f"arm {setup.arm.name}: {agent} speaks the {wire} format, and {provider.name} only "
-            f"{', '.join(provider.wires)}. Set another 'model' in {setup.arm.source}."
-        )
-
-
-def require_known_editors(setup: AgentSetup, agent: str, editors: Collection[str]) -> None:
-    known = {OWN_EDITOR, *editors}
-    for name in setup.arm.settings.native_tools:
-        if name not in known:
-            raise UserError(f"{setup.arm.source}: {agent} has no edit tool {name!r}. {choices(name, known)}")
-
-
-def require_free_names(setup: AgentSetup, agent: str, taken: Collection[str]) -> None:
-    for tool in setup.tools:
-        if tool.name in taken:
-            raise UserError(
-                f"{setup.arm.source}: {agent} has its own {tool.name!r}. Give the tool another name."
-            )
-
-
-def require_variant(setup: AgentSetup, agent: str, variants: Collection[str]) -> None:
-    if (variant := setup.model.variant) and variant not in variants:
-        raise UserError(f"{agent} has no variant {variant!r}. {choices(variant, variants)}")

@@ -3,7 +3,7 @@
 import pytest
 
 import agentlab as lab
-from agentlab.agents import claude
+from agentlab.agents.claude import Claude
 from agentlab.core.run_folder import RunFolder
 from agentlab.sandbox import programs
 from tests.agents.tiny import TASK, rows
@@ -60,11 +60,11 @@ def test_a_command_that_offers_no_tools_says_so(project, trial, endpoint):
 
 @pytest.mark.needs("npm")
 def test_an_own_binary_runs_and_its_version_is_recorded(project, trial, endpoint):
-    program = claude.release(claude.VERSION, programs.host()) / "claude"
+    program = Claude.release(Claude.pinned, programs.host()) / "claude"
     arm_with(project, f'agent = "claude"\nbinary = "{program}"')
     results, folder = trial("mine", model="anthropic/claude-sonnet-4-5")
     assert folder.status().status == "completed"
-    assert RunFolder(results.path).manifest().arms["mine"].agent_version == claude.VERSION
+    assert RunFolder(results.path).manifest().arms["mine"].agent_version == Claude.pinned
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from agentlab.agents import codex
+from agentlab.agents.codex import Codex
 from agentlab.sandbox import programs
 from tests.edits.trees import call, plant, tree
 
@@ -43,7 +43,7 @@ def assert_same(tmp_path, argv, tool, patch):
 @pytest.mark.parametrize("body", CODEX)
 def test_apply_patch_accepts_what_codex_does(tmp_path, body):
     patch = f"*** Begin Patch\n{body}\n*** End Patch\n"
-    program = codex.release(codex.VERSION, programs.host()) / "bin" / "codex"
+    program = Codex.release(Codex.pinned, programs.host()) / "bin" / "codex"
     assert_same(tmp_path, [program, "--codex-run-as-apply-patch", patch], "apply_patch", patch)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
-from agentlab.agents.launch import Launch
+from agentlab.agents.launch import Launch, shell
 from agentlab.agents.loaded import INSPECTED, Loaded, note_instructions, note_model, seen_in
 from agentlab.agents.protocol import Session
 from agentlab.config.stacks import OPENCODE_SETTINGS, Files, of_opencode, parse, section, table_in
@@ -20,6 +20,7 @@ _DEPTH, _MOST = 4, 200  # keys beyond these go unchecked, the deepest first
 _FOLDER = ".agentlab/keys"
 # OpenCode 1 takes these names of version 2 under others, and logs the ones that it cannot.
 _RENAMED = {"agents", "commands", "providers", "permissions", "plugins", "snapshots", "media", "servers"}
+_RENAMED |= {"disabled", "system", "keep", "buffer"}
 
 _REPORT = ".agentlab/loaded.json"
 _WITNESS = "plugins/agentlab-witness.js"
@@ -41,9 +42,8 @@ def witness(home: str) -> dict[str, bytes]:
 def variables(files: Files, folder: str, *, network: bool) -> dict[str, str]:
     """Without a network, OpenCode would wait over a minute in every trial for npm to give up."""
     installs = "package.json" in files or any(map(_is_package, _declared_plugins(files)))
-    return {"OPENCODE_CONFIG_DIR": folder} | (
-        {"npm_config_offline": "true"} if installs and not network else {}
-    )
+    offline = {"npm_config_offline": "true"} if installs and not network else {}
+    return {"OPENCODE_CONFIG_DIR": folder, **offline}
 
 
 def skill_paths(files: Files) -> list[object]:
@@ -58,27 +58,23 @@ def inspect(session: Session, request: Conversation, files: Files, program: Laun
         loaded.note("the", "rest", "could not be checked: this OpenCode gave no account of what it loaded")
         return loaded
     report = json.loads(written)
-    read_log = "cat ~/.local/share/opencode/log/* | grep -E 'level=(WARN|ERROR)'; :"
-    log = Launch(["sh", "-c", read_log]).output(session).decode(errors="replace")
+    log = shell(session, "cat ~/.local/share/opencode/log/* | grep -E 'level=(WARN|ERROR)'; :")
     tables = _settings(loaded, files)
     for table in tables.values():
         _note_instructions(loaded, table, files, request)
+    agents = [section(table, key) for table in tables.values() for key in ("agent", "agents")]
     for name in sorted(of_opencode(files)):
-        if not any(
-            _is_off(section(section(t, key), name)) for t in tables.values() for key in ("agent", "agents")
-        ):
+        if not any(_is_off(section(declared, name)) for declared in agents):
             loaded.note("agent", name, None if name in report["agents"] else "was not loaded")
     absent = _uninstalled(session, report["plugins"]) if "config" in report else {}
     _note_plugins(loaded, report["plugins"] | absent, files, log)
     _note_servers(loaded, report["servers"], list(tables.values()))
     for name, table in tables.items():
         note_model(loaded, name, table)
-        unused: set[Key] | None
         if "config" in report:
-            unused = _unused_by_first(table, report["config"], log, name)
+            _note_keys(loaded, name, table, _unused_by_first(table, report["config"], log, name))
         else:
-            unused = _unused_by_second(table, session, program)
-        _note_keys(loaded, name, table, unused)
+            _note_keys(loaded, name, table, _unused_by_second(table, session, program))
     return loaded
 
 
@@ -105,8 +101,7 @@ def _uninstalled(session: Session, specs: Iterable[str]) -> dict[str, str]:
     """OpenCode 1 lists a plugin from npm even if it could not be installed, and logs nothing."""
     names = {spec: re.sub(r"(?<=.)@.*", "", spec) for spec in specs if _is_package(spec)}
     search = 'find ~/.cache/opencode -path "*/node_modules/$0/package.json" 2>/dev/null; :'
-    absent = [spec for spec, name in names.items() if not Launch(["sh", "-c", search, name]).output(session)]
-    return dict.fromkeys(absent, "It was not installed")
+    return {spec: "It was not installed" for spec, name in names.items() if not shell(session, search, name)}
 
 
 def _note_plugins(loaded: Loaded, states: dict[str, str | None], files: Files, log: str) -> None:
@@ -124,11 +119,9 @@ def _note_plugins(loaded: Loaded, states: dict[str, str | None], files: Files, l
 
 def _note_servers(loaded: Loaded, states: dict[str, Json], tables: list[Json]) -> None:
     declared: Json = {}
-    for table in tables:
-        mcp = section(table, "mcp")
-        declared |= {name: mcp[name] for name in mcp.keys() - {"servers", "timeout"}} | section(
-            mcp, "servers"
-        )
+    for mcp in (section(table, "mcp") for table in tables):
+        declared |= {name: mcp[name] for name in mcp.keys() - {"servers", "timeout"}}
+        declared |= section(mcp, "servers")
     wanted = {name for name, entry in declared.items() if isinstance(entry, dict) and not _is_off(entry)}
     for name in sorted(wanted | states.keys()):
         state = states.get(name, {"status": "OpenCode rejects its entry"})
@@ -161,12 +154,10 @@ def _unused_by_second(table: Json, session: Session, program: Launch) -> set[Key
     One call reads every variant, since OpenCode takes a config from each folder above the working directory.
     """
     keys, home = _keys(table), session.sandbox.home
-    variants = [table, *(_without(table, key) for key in keys)]
+    variants = [json.dumps(each) for each in (table, *(_without(table, key) for key in keys))]
     places = [f"{_FOLDER}{'/k' * depth}/opencode.json" for depth in range(len(variants))]
-    anchored = (
-        re.sub(r"\{file:(?![/~])", "{file:~/.config/opencode/", json.dumps(each)) for each in variants
-    )
-    session.sandbox.write_home({place: text.encode() for place, text in zip(places, anchored, strict=True)})
+    anchored = (re.sub(r"\{file:(?![/~])", "{file:~/.config/opencode/", text).encode() for text in variants)
+    session.sandbox.write_home(dict(zip(places, anchored, strict=True)))
     deepest = f"{home}/{places[-1]}".removesuffix("/opencode.json")
     api = [*program.argv, "api", "--standalone", "GET", "/api/config"]
     ask = ["sh", "-c", 'cd "$0" && exec "$@"', deepest, *api]
@@ -175,9 +166,6 @@ def _unused_by_second(table: Json, session: Session, program: Launch) -> set[Key
     read = {document.get("path"): document.get("info") for document in documents}
     whole, *others = (read.get(f"{home}/{place}") for place in places)
     return None if whole is None else {key for key, other in zip(keys, others, strict=True) if other == whole}
-
-
-_RENAMED |= {"disabled", "system", "keep", "buffer"}
 
 
 def _keys(table: Json) -> list[Key]:
@@ -206,10 +194,8 @@ def _without(table: Json, key: Key) -> Json:
 
 
 def _declared_plugins(files: Files) -> list[str]:
-    tables = [table_in(files, name) for name in OPENCODE_SETTINGS]
-    entries = [
-        entry for table in tables for key in ("plugin", "plugins") for entry in _list(table, key) if entry
-    ]
+    lists = (_list(table_in(files, name), key) for name in OPENCODE_SETTINGS for key in ("plugin", "plugins"))
+    entries = [entry for listed in lists for entry in listed if entry]
     specs = [e.get("package") if isinstance(e, dict) else e[0] if isinstance(e, list) else e for e in entries]
     return [spec for spec in specs if isinstance(spec, str) and not spec.startswith("-")]
 
