@@ -3,12 +3,16 @@
 import os
 import threading
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 from tqdm import tqdm
 
+Item = TypeVar("Item")
+PATIENCE_S = 5.0
 LINES = 100  # at most about this many lines where there is no bar
 SESSION = "JPY_SESSION_NAME"
 
@@ -56,6 +60,18 @@ class Progress:
     def _time_left(self) -> str:
         each = (time.monotonic() - self._began) / self._done
         return f"{tqdm.format_interval(each * max(self._total - self._done, 0))} left"
+
+
+def shown_if_long(what: str, items: Sequence[Item]) -> Iterator[Item]:
+    """Progress appears only once the work has taken long, so that a notebook's quick cells stay clean."""
+    began, done = time.monotonic(), 0
+    while done < len(items) and time.monotonic() - began < PATIENCE_S:
+        yield items[done]
+        done += 1
+    with closing(Progress(what, len(items) - done)) as progress:
+        for item in items[done:]:
+            yield item
+            progress.advance(what)
 
 
 def _bar(what: str, total: int) -> "tqdm[Any] | None":

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from agentlab.audit.matches import audit_log
 from agentlab.core.errors import UserError
+from agentlab.core.progress import shown_if_long
 from agentlab.core.trajectory import Trajectory, Usage, make_relative
 from agentlab.logs import source, values
 from agentlab.logs.formats import parse_log
@@ -92,7 +93,7 @@ class Sessions:
         self._paths = [path for path in paths if path not in waiting]
 
     def __iter__(self) -> Iterator[tuple[Log, Trajectory]]:
-        for path in self._paths:
+        for path in shown_if_long("Reading logs", self._paths):
             yield from self._read(path)
         while self._children:
             waiting = {session for children in self._children.values() for _, session in children}

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from agentlab.core.errors import UserError
+from agentlab.core.progress import shown_if_long
 from agentlab.core.run_folder import MANIFEST, RunFolder
 from agentlab.logs import harbor, inspect_log, source
 from agentlab.logs.sessions import Sessions
@@ -151,7 +152,7 @@ def _logs(root: Path, contents: _Contents) -> tuple[Part, Sessions]:
     importer, sessions = Importer(root), Sessions([path for path in contents.files if path not in evals])
     for log, trajectory in sessions:
         importer.add(log, trajectory)
-    for folder in contents.harbor_trials:
+    for folder in shown_if_long("Reading Harbor trials", contents.harbor_trials):
         importer.add_harbor_trial(folder)
     samples = inspect_log.Logs(list(evals))
     for sample, trajectory in samples:

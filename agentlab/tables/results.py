@@ -14,6 +14,7 @@ import pandas as pd
 from agentlab.audit.matches import audit_recorded
 from agentlab.core.damage import CheckedTrial
 from agentlab.core.errors import UserError
+from agentlab.core.progress import shown_if_long
 from agentlab.core.records import Manifest
 from agentlab.core.run_folder import BLOBS, EDITS, EVENTS, RunFolder, TrialFolder
 from agentlab.core.trajectory import Trajectory
@@ -209,7 +210,7 @@ def keys_of(table: pd.DataFrame) -> list[Key]:
 
 
 def trajectories(results: Results, trials: pd.DataFrame) -> Iterator[tuple[Key, Trajectory]]:
-    for task, arm, attempt in keys_of(trials):
+    for task, arm, attempt in shown_if_long("Reading transcripts", keys_of(trials)):
         yield (task, arm, attempt), results.trajectory(arm, task, attempt)
 
 
