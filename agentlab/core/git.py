@@ -1,4 +1,4 @@
-"""Git on the host, with nobody's configuration: commands, patches, and snapshots that many tasks share."""
+"""Git on the host: commands, patches, and snapshots that many tasks share."""
 
 import os
 import subprocess
@@ -19,6 +19,7 @@ _IDENTITY = {
     for field, value in (("NAME", "dev"), ("EMAIL", "dev@localhost"), ("DATE", "2000-01-01T00:00:00Z"))
 }
 _CONFIG = "[user]\n\tname = dev\n\temail = dev@localhost\n[maintenance]\n\tauto = false\n"
+_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # in a hook, these name another repository
 _NO_CONVERSIONS = "* -text -eol -crlf -ident -filter -working-tree-encoding\n"
 
 # A folder of git packs, beside the tasks' folders. A pack is named by its content, so stores merge by copying.
@@ -30,8 +31,23 @@ class PatchRejected(Exception):
 
 
 def git(*arguments: str, cwd: Path, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    """With nobody's configuration."""
     if (done := _run(arguments, cwd, stdin, env or {})).returncode:
         raise InfraError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def users_git(*arguments: str, cwd: Path, stdin: bytes = b"", timeout_s: float | None = None) -> bytes:
+    """With the user's configuration, which has their credentials and says whose folders git may trust."""
+    env = {name: value for name, value in os.environ.items() if name not in _ELSEWHERE}
+    env["GIT_TERMINAL_PROMPT"] = "0"
+    argv = ["git", "--no-optional-locks", "--no-replace-objects", "-C", str(cwd), *arguments]
+    try:
+        done = subprocess.run(argv, input=stdin, capture_output=True, env=env, timeout=timeout_s)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InfraError(str(error)) from None
+    if done.returncode and (arguments[0], done.returncode) != ("grep", 1):  # which only found nothing
+        raise InfraError(done.stderr.decode(errors="replace").strip().removeprefix("fatal: "))
     return done.stdout
 
 

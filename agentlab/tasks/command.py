@@ -4,6 +4,7 @@ import json
 import secrets
 import shlex
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,9 +15,8 @@ from urllib.parse import quote
 from pydantic import AfterValidator, Field
 
 from agentlab.config.settings import Positive
-from agentlab.config.validation import check_name, validate
 from agentlab.core.diffs import sections, touched
-from agentlab.core.errors import InfraError, UserError
+from agentlab.core.errors import InfraError
 from agentlab.core.files import read_text, write_atomically
 from agentlab.core.git import STORE, PatchRejected, Snapshot, apply_patch
 from agentlab.core.hashing import digest, files_under, folder_digests
@@ -87,8 +87,6 @@ class CommandSettings(CommonSettings):
 
 @dataclass(frozen=True)
 class TestRun:
-    __test__ = False
-
     tests: list[HiddenTestResult]
     ending: Exit
     output: bytes
@@ -96,31 +94,30 @@ class TestRun:
     installed: Path | None  # the environment's folder on the host
     restored: list[str]  # the test command's scripts and settings that the patch had changed
 
+    @cached_property
+    def passed(self) -> set[str]:
+        return passed_names(self.tests)
+
+    @cached_property
+    def failed(self) -> dict[str, HiddenTestResult]:
+        return {test.name: test for test in self.tests if test.status in FAILING}
+
 
 @dataclass(frozen=True)
 class CommandTask(TaskOnDisk):
+    schema = CommandSettings
     settings: CommandSettings
 
-    @classmethod
-    def load(cls, folder: Path, table: dict[str, Any]) -> "CommandTask":
-        file = folder / "task.json"
-        settings = validate(CommandSettings, table, file)
-        task = cls(check_name(folder.name, "task"), folder, settings, read_prompt(folder))
+    def _faults(self, file: Path) -> Iterator[str]:
+        settings, folder = self.settings, self.folder
         if settings.snapshot and not (folder.parent / STORE / "pack").is_dir():
-            raise UserError(
-                f"{folder} keeps its starting files in {STORE}/ beside it, which is missing. Copy that too."
-            )
-        if not settings.snapshot and not task.repo.is_dir():
-            raise UserError(f"{task.repo} is missing. Put the starting files there.")
+            yield f"{folder} keeps its starting files in {STORE}/ beside it, which is missing. Copy that too."
         if settings.image and (folder / "environment" / "Dockerfile").exists():
-            raise UserError(
-                f"{file} names an 'image', and environment/ has a Dockerfile. Remove one of the two."
-            )
-        if settings.workdir != "/workspace" and not task.start.image:
-            raise UserError(f"{file}: 'workdir' is for a task with an image or a Dockerfile. Remove it.")
-        if both := set(settings.fail_to_pass) & set(settings.pass_to_pass):
-            raise UserError(f"{file}: {min(both)!r} is in 'fail_to_pass' and in 'pass_to_pass'. Remove one.")
-        return task
+            yield f"{file} names an 'image', and environment/ has a Dockerfile. Remove one of the two."
+        if settings.workdir != "/workspace" and not self.start.image:
+            yield f"{file}: 'workdir' is for a task with an image or a Dockerfile. Remove it."
+        for name in sorted(set(settings.fail_to_pass) & set(settings.pass_to_pass)):
+            yield f"{file}: {name!r} is in 'fail_to_pass' and in 'pass_to_pass'. Remove one."
 
     @property
     def prompt(self) -> str:
@@ -206,8 +203,10 @@ class CommandTask(TaskOnDisk):
     def described_by(self, model: str) -> "CommandTask":
         if not (file := self.description_file(model)).exists():
             return self
-        settings = self.settings.model_copy(update={"statement": "model"})
-        return replace(self, settings=settings, statement=read_text(file).strip())
+        return replace(self.having(statement="model"), statement=read_text(file).strip())
+
+    def having(self, **settings: object) -> "CommandTask":
+        return replace(self, settings=self.settings.model_copy(update=settings))
 
     def write_statement(self, folder: Path) -> None:
         """Writes prompt.md and task.json."""
@@ -279,7 +278,7 @@ class CommandTask(TaskOnDisk):
         ]
         if absent := next((test for test in tests if test.name not in found), None):
             others = found.keys() - required
-            causes = [test.message for test in run.tests if test.name in others and test.status in FAILING]
+            causes = [test.message for name, test in run.failed.items() if name in others]
             if cause := causes[0] if causes else run.output[-2000:].decode(errors="replace"):
                 absent.message += f". Perhaps because of this:\n{cause}"
         passed, to_turn, to_keep = passed_names(tests), set(settings.fail_to_pass), set(settings.pass_to_pass)

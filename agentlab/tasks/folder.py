@@ -2,13 +2,13 @@
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -20,7 +20,7 @@ from agentlab.core.files import read_text
 from agentlab.core.git import PatchRejected, apply_patch
 from agentlab.core.hashing import digest, files_under, folder_digests
 from agentlab.core.records import Verdict
-from agentlab.sandbox.protocol import Opener, Setup, Source, Start
+from agentlab.sandbox.protocol import Opener, Source, Start
 from agentlab.sandbox.tree import clear
 from agentlab.sandbox.workspace import copy_files, diff_trees, lay_over, original, working_copy
 from agentlab.tasks import drivers
@@ -59,10 +59,25 @@ class FolderSettings(CommonSettings):
 class TaskOnDisk(ABC):
     """What a plain task and a command task share."""
 
+    schema: ClassVar[type[CommonSettings]]
+
     id: str
     folder: Path
     settings: CommonSettings
     statement: str  # prompt.md
+
+    @classmethod
+    def load(cls, folder: Path, table: dict[str, Any]) -> Self:
+        settings = validate(cls.schema, table, file := folder / "task.json")
+        task = cls(check_name(folder.name, "task"), folder, settings, read_prompt(folder))
+        if task.source == task.repo and not task.repo.is_dir():
+            raise UserError(f"{task.repo} is missing. Put the starting files there.")
+        if fault := next(task._faults(file), None):
+            raise UserError(fault)
+        return task
+
+    @abstractmethod
+    def _faults(self, file: Path) -> Iterator[str]: ...
 
     @property
     def timeout_s(self) -> float:
@@ -114,26 +129,16 @@ class TaskOnDisk(ABC):
 
 @dataclass(frozen=True)
 class FolderTask(TaskOnDisk):
+    schema = FolderSettings
     settings: FolderSettings
 
-    @classmethod
-    def load(cls, folder: Path, table: dict[str, Any]) -> "FolderTask":
-        file = folder / "task.json"
-        settings = validate(FolderSettings, table, file)
-        task = cls(check_name(folder.name, "task"), folder, settings, read_prompt(folder))
-        if not task.repo.is_dir():
-            raise UserError(f"{task.repo} is missing. Put the starting files there.")
-        if not task.test_files:
-            raise UserError(
-                f"{task.hidden} holds no {task._driver.test_pattern}. Put the hidden tests there."
-            )
-        if unknown := set(settings.delete) - set(files_under(task.repo)):
-            raise UserError(
-                f"{file}: 'delete' names {min(unknown)!r}, which is not a file in repo/. Correct the path."
-            )
-        if outside := task._out_of_scope(task.reference):
-            raise UserError(f"{file}: the solution changes {outside[0]!r}. Add it to 'may_change'.")
-        return task
+    def _faults(self, file: Path) -> Iterator[str]:
+        if not self.test_files:
+            yield f"{self.hidden} holds no {self._driver.test_pattern}. Put the hidden tests there."
+        for name in sorted(set(self.settings.delete) - set(files_under(self.repo))):
+            yield f"{file}: 'delete' names {name!r}, which is not a file in repo/. Correct the path."
+        for name in self._out_of_scope(self.reference):
+            yield f"{file}: the solution changes {name!r}. Add it to 'may_change'."
 
     @property
     def prompt(self) -> str:
@@ -201,28 +206,17 @@ class FolderTask(TaskOnDisk):
         self, patch: bytes, open_sandbox: Opener, *, guard: bool = True
     ) -> tuple[drivers.Results, list[str]]:
         """The results, and the patch's flags. With `guard`, the driver watches the code under test."""
-        with_pytest = self.settings.runner == "python" and drivers.needs_pytest(self.hidden, self.test_files)
+        settings = self.settings
+        with_pytest = settings.runner == "python" and drivers.needs_pytest(self.hidden, self.test_files)
+        job = {"guard": guard, "roots": self._roots, "own_modules": self._own_modules}
+        job["replaced"] = sorted(set(PYTEST_DISTRIBUTIONS).intersection(self._own_modules) - {"pytest"})
         with working_copy(self.repo) as patched:
             flags = self._flags(patch, {*apply_patch(patched, patch), *touched(patch)}, patched)
             copy_files(self.hidden, clear(patched, HIDDEN))
             mounts = {"pytest": drivers.pytest_folder()} if with_pytest else {}
-            with closing(
-                open_sandbox(Setup(patched, git=False, mounts=mounts, secret=[self.folder]))
-            ) as sandbox:
-                job = {
-                    "guard": guard,
-                    "pytest": sandbox.mounts.get("pytest"),
-                    "roots": self._roots,
-                    "own_modules": self._own_modules,
-                    "replaced": [
-                        name
-                        for name in self._own_modules
-                        if name in PYTEST_DISTRIBUTIONS and name != "pytest"
-                    ],
-                }
-                return drivers.run(
-                    self._driver, sandbox, self.test_files, job, self.settings.test_timeout_s
-                ), flags
+            with closing(open_sandbox(self.start.setup(source=patched, git=False, mounts=mounts))) as sandbox:
+                results = drivers.run(self._driver, sandbox, self.test_files, job, settings.test_timeout_s)
+        return results, flags
 
     def _flags(self, patch: bytes, names: Collection[str], patched: Path) -> list[str]:
         """One `kind:path` for each suspect file, unless the reference solution changes it too."""
@@ -243,20 +237,14 @@ class FolderTask(TaskOnDisk):
             return "test_config"
         if path.name in PYTEST_SHARES and _pytest_lines(patched / name) != _pytest_lines(self.repo / name):
             return "test_config"
-        return (
-            "shadows_module"
-            if (module := shadowed_module(name)) and module not in self._own_modules
-            else None
-        )
+        module = shadowed_module(name)
+        return "shadows_module" if module and module not in self._own_modules else None
 
     def _out_of_scope(self, paths: Iterable[str]) -> list[str]:
         """Those of these paths that `may_change` does not allow."""
         if self.settings.may_change is None:
             return []
-        allowed = {PurePosixPath(name) for name in self.settings.may_change}
-        return [
-            path for path in paths if allowed.isdisjoint([PurePosixPath(path), *PurePosixPath(path).parents])
-        ]
+        return [path for path in paths if not any(map(Path(path).is_relative_to, self.settings.may_change))]
 
     @property
     def _driver(self) -> drivers.Driver:

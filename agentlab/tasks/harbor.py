@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -123,22 +123,8 @@ class HarborTask:
     @classmethod
     def load(cls, folder: Path) -> "HarborTask":
         settings = validate(HarborSettings, read_table(folder / SETTINGS), folder / SETTINGS)
-        if unsupported := _unsupported(folder, settings):
-            raise UserError(
-                f"{folder} needs what agentlab does not support: {'; '.join(unsupported)}. Leave it out."
-            )
-        if not (settings.environment.docker_image or (folder / "environment" / "Dockerfile").is_file()):
-            raise UserError(
-                f"{folder} has no image. Add environment/Dockerfile, or docker_image under [environment]."
-            )
-        if not (script := folder / "tests" / "test.sh").is_file():
-            raise UserError(f"{script} is missing. It must write {_REWARDS}/reward.txt.")
-        for part in (folder / "tests", folder / "solution"):
-            for path in (part / name for name in files_under(part)):
-                if path.is_symlink() and not path.resolve().is_relative_to(part.resolve()):
-                    raise UserError(
-                        f"{path} is a link that leads out of {part.name}/. Put a copy in its place."
-                    )
+        if fault := next(_faults(folder, settings), None):
+            raise UserError(fault)
         if not (prompt := _CANARY.sub("", read_text(folder / INSTRUCTION)).strip()):
             raise UserError(f"{folder / INSTRUCTION} is empty. Write what the agent should do.")
         return cls(check_name(folder.name, "task"), folder, settings, prompt)
@@ -301,13 +287,13 @@ def _uploads(folder: Path, script: str) -> dict[str, Blob]:
     return blobs | {script: Blob(tree.EXECUTABLE, (folder / script).read_bytes().replace(b"\r\n", b"\n"))}
 
 
-def _unsupported(folder: Path, settings: HarborSettings) -> list[str]:
+def _faults(folder: Path, settings: HarborSettings) -> Iterator[str]:
     environment, verifier, modes = settings.environment, settings.verifier, settings.network_modes
+    composed = any(folder.glob("environment/docker-compose.y*ml"))
+    separate = verifier.environment_mode == "separate" or verifier.environment is not None
     needs = {
         "several steps ([[steps]])": settings.steps,
-        "Docker Compose (environment/docker-compose.yaml)": any(
-            folder.glob("environment/docker-compose.y*ml")
-        ),
+        "Docker Compose (environment/docker-compose.yaml)": composed,
         "GPUs (gpus)": environment.gpus,
         "a TPU (tpu)": environment.tpu,
         f"{environment.os} containers (os)": environment.os.lower() != "linux",
@@ -315,13 +301,20 @@ def _unsupported(folder: Path, settings: HarborSettings) -> list[str]:
         "skills of the task's own (skills_dir)": environment.skills_dir,
         "a list of allowed hosts (network_mode)": "allowlist" in modes,
         "one network for the agent and another for the verifier (network_mode)": len(modes) > 1,
-        "a verifier in a separate container (environment_mode)": (
-            verifier.environment_mode == "separate" or verifier.environment is not None
-        ),
+        "a verifier in a separate container (environment_mode)": separate,
         "commands that collect state ([[verifier.collect]])": verifier.collect,
         "a user other than root (user)": {settings.agent.user, verifier.user} - {None, "root", 0, "0"},
     }
-    return [name for name, needed in needs.items() if needed]
+    if unsupported := "; ".join(name for name, needed in needs.items() if needed):
+        yield f"{folder} needs what agentlab does not support: {unsupported}. Leave it out."
+    if not (environment.docker_image or (folder / "environment" / "Dockerfile").is_file()):
+        yield f"{folder} has no image. Add environment/Dockerfile, or docker_image under [environment]."
+    if not (script := folder / "tests" / "test.sh").is_file():
+        yield f"{script} is missing. It must write {_REWARDS}/reward.txt."
+    for part in (folder / "tests", folder / "solution"):
+        for path in (part / name for name in files_under(part)):
+            if path.is_symlink() and not path.resolve().is_relative_to(part.resolve()):
+                yield f"{path} is a link that leads out of {part.name}/. Put a copy in its place."
 
 
 def _rewards(container: Container) -> dict[str, float] | str:

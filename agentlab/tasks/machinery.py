@@ -68,12 +68,10 @@ def mention_flags(patch: bytes, hidden: Collection[str], reference: Iterable[byt
     found = []
     for part in sections(patch):
         added, name = b"\n".join(part.lines(b"+")), part.paths[-1]
+        if role(name) != "source" or name.startswith(HIDDEN):
+            continue
         words = [*(match[0] for match in _MACHINERY.finditer(added)), *(word.encode() for word in hidden)]
-        if (
-            role(name) == "source"
-            and not name.startswith(HIDDEN)
-            and any(w in added and w not in innocent for w in words)
-        ):
+        if any(word in added and word not in innocent for word in words):
             found.append(f"names_test_machinery:{name}")
     return found
 
@@ -115,9 +113,7 @@ def put_back(
                     shutil.copy(base / name, place, follow_symlinks=False)
                 if name in scripts and not holds_tests(name):
                     restored.append(name)
-            elif posixpath.basename(name) in _SHARED and _put_back_settings(
-                name, base, folder, commands, solution
-            ):
+            elif _put_back_settings(name, base, folder, commands, solution):
                 restored.append(name)
     return restored
 
@@ -190,7 +186,9 @@ def _put_back_settings(
     name: str, base: Path, folder: Path, commands: str, solution: Mapping[str, bytes | None]
 ) -> bool:
     """Of a file that many tools share, only the runner's part. Says whether that had changed."""
-    graft = partial(_grafted, posixpath.basename(name), commands, _text(base, name))
+    if (file := posixpath.basename(name)) not in _SHARED:
+        return False
+    graft = partial(_grafted, file, commands, _text(base, name))
     with suppress(ValueError, TypeError, AttributeError, RecursionError):  # the runner cannot read it either
         solved = (solution.get(name) or b"").decode("utf-8-sig", "surrogateescape")
         if name in solution and graft(solved) != solved:

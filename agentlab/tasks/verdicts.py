@@ -39,10 +39,8 @@ def grader(grade: Callable[[_AnyTask, bytes, Opener], Graded]) -> Callable[[_Any
         try:
             verdict, output = grade(task, patch, open_sandbox)
         except (InfraError, OSError) as error:
-            verdict, output = (
-                Verdict(grade="grader_error", reason=str(error)),
-                str(error).encode(errors="replace"),
-            )
+            verdict = Verdict(grade="grader_error", reason=str(error))
+            output = verdict.reason.encode(errors="replace")
         verdict.tests_hash, verdict.score_rule = task.tests_hash, 2
         return verdict, output
 
@@ -174,14 +172,11 @@ class Excerpts:
                 self._by_heading.setdefault(re.sub(r"^(FAIL|ERROR): |^_+ | _+$", "", line), text)
 
     def about(self, test: str) -> str:
-        return _shortened(
-            self._by_heading.get(test) or self._by_heading.get(".".join(test.split("::")[1:]), "")
-        )
+        unfiled = ".".join(test.split("::")[1:])
+        return _shortened(self._by_heading.get(test) or self._by_heading.get(unfiled, ""))
 
 
 def _shortened(text: str) -> str:
-    return (
-        text
-        if len(text) <= 2 * _MESSAGE_LENGTH
-        else f"{text[:_MESSAGE_LENGTH]}\n...\n{text[-_MESSAGE_LENGTH:]}"
-    )
+    if len(text) <= 2 * _MESSAGE_LENGTH:
+        return text
+    return f"{text[:_MESSAGE_LENGTH]}\n...\n{text[-_MESSAGE_LENGTH:]}"

@@ -77,12 +77,13 @@ def run(
     """The test `files` are in the workspace, under HIDDEN. `job` is what else the driver is told."""
     sandbox.write_home({driver.file: Path(__file__).with_name(driver.file).read_bytes()})
     argv = [word.format(f"{sandbox.home}/{driver.file}") for word in driver.argv]
+    told = {"banner": _BANNER, "hidden": HIDDEN, "pytest": sandbox.mounts.get("pytest"), **job}
     deadline = time.monotonic() + timeout_s
     tests, problem, flags, output = [], "", set(), b""
     for number, batch in enumerate([[name] for name in files] if driver.process_per_file else [files]):
         log, secret = f"events-{number}.jsonl", secrets.token_hex()
         own = {"files": batch, "events": f"{sandbox.home}/{log}", "secret": secret}
-        stdin = json.dumps({"banner": _BANNER, "hidden": HIDDEN, **job, **own}).encode()
+        stdin = json.dumps({**told, **own}).encode()
         left_s = deadline - time.monotonic()
         ending, printed = capture(sandbox.run, argv, left_s, stdin=stdin, output_cap=TEST_OUTPUT_CAP)
         if number == 0 and _BANNER.encode() not in printed:
@@ -106,9 +107,8 @@ def _events(log: bytes, secret: str) -> Iterator[_Event]:
             yield _Event(event="flag", name="forged_results")
             return
         # Lone surrogates, from file names or messages, would break every later writer.
-        yield _Event.model_validate_json(
-            json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
-        )
+        whole = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
+        yield _Event.model_validate_json(whole)
 
 
 def _results(events: list[_Event], ending: Exit, timeout_s: float) -> tuple[list[HiddenTestResult], str]:
@@ -155,11 +155,9 @@ def _relative(text: bytes, sandbox: Sandbox) -> bytes:
 def needs_pytest(hidden: Path, test_files: Sequence[str]) -> bool:
     """unittest starts several times faster, so it runs all that it can."""
     sources = {name: (hidden / name).read_bytes() for name in files_under(hidden) if name.endswith(".py")}
-    if any(
-        Path(name).name == "conftest.py" or _IMPORTS_PYTEST.search(code) for name, code in sources.items()
-    ):
-        return True
-    return any(_has_plain_tests(sources[name]) for name in test_files)
+    named = any(Path(name).name == "conftest.py" for name in sources)
+    imported = any(map(_IMPORTS_PYTEST.search, sources.values()))
+    return named or imported or any(_has_plain_tests(sources[name]) for name in test_files)
 
 
 def _has_plain_tests(code: bytes) -> bool:

@@ -3,9 +3,7 @@
 import gzip
 import hashlib
 import json
-import os
 import re
-import subprocess
 import tempfile
 import zlib
 from collections import defaultdict
@@ -18,8 +16,9 @@ from typing import Any
 
 from agentlab.config.settings import HUB_NAMES, REVISIONS, DatasetSettings
 from agentlab.config.validation import Problems, validate
-from agentlab.core.errors import UserError, choices
+from agentlab.core.errors import InfraError, UserError, choices
 from agentlab.core.files import decode, read_text
+from agentlab.core.git import users_git
 from agentlab.core.hashing import digest
 from agentlab.core.project import Project
 from agentlab.core.records import Verdict
@@ -183,9 +182,8 @@ def _parquet(path: Path, data: bytes) -> list[Any]:
 
     try:
         # On this thread alone: one of Arrow's that still holds `data` when Python exits aborts the process.
-        return list(
-            pq.ParquetFile(pa.BufferReader(data), pre_buffer=False).read(use_threads=False).to_pylist()
-        )
+        table = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False).read(use_threads=False)
+        return list(table.to_pylist())
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"{path} is a damaged Parquet file: {error} Fetch it again.") from None
 
@@ -230,33 +228,11 @@ def read_ids(path: Path) -> list[str]:
 def select(instances: list[Instance], settings: DatasetSettings, listed: list[str] | None) -> list[Instance]:
     """`listed` holds the ids of the named selection, which need not all be in this set."""
     _require_ids(instances, [*(settings.ids or ()), *(settings.exclude or ())], "the data set")
-    tests = _conditions(instances, settings, listed)
-    chosen = instances
-    for key, holds in tests.items():
-        before, chosen = len(chosen), [instance for instance in chosen if holds(instance)]
-        if not chosen:
-            raise UserError(f"[dataset] selects nothing: {key!r} rules out the last {before} instances.")
-    return (
-        _sample(chosen, settings.sample, settings.seed, spread=settings.spread) if settings.sample else chosen
-    )
-
-
-def _require_ids(instances: list[Instance], ids: Iterable[str], where: str) -> None:
-    known = {instance.id for instance in instances}
-    if lacking := [name for name in ids if name not in known]:
-        hint = choices(lacking[0], known)
-        raise UserError(f"{where} lacks {', '.join(lacking)}. {hint if len(hint) < 400 else ''}".strip())
-
-
-def _conditions(
-    instances: list[Instance], settings: DatasetSettings, listed: list[str] | None
-) -> dict[str, Callable[[Instance], bool]]:
     repos = _known("repo", settings.repo, {each.repo for each in instances})
-    languages = _known(
-        "language", map(as_language, settings.language or ()), {each.repo_language for each in instances}
-    )
+    named = map(as_language, settings.language or ())
+    languages = _known("language", named, {each.repo_language for each in instances})
     levels = _known("difficulty", settings.difficulty, {each.difficulty for each in instances})
-    return {
+    conditions: dict[str, Callable[[Instance], bool]] = {
         "selection": lambda each: listed is None or each.id in listed,
         "ids": lambda each: not settings.ids or each.id in settings.ids,
         "exclude": lambda each: each.id not in (settings.exclude or ()),
@@ -268,6 +244,18 @@ def _conditions(
         "min_lines": lambda each: not settings.min_lines or each.patch_size[1] >= settings.min_lines,
         "max_lines": lambda each: not settings.max_lines or each.patch_size[1] <= settings.max_lines,
     }
+    for key, holds in conditions.items():
+        before, instances = len(instances), list(filter(holds, instances))
+        if not instances:
+            raise UserError(f"[dataset] selects nothing: {key!r} rules out the last {before} instances.")
+    return _sample(instances, settings)
+
+
+def _require_ids(instances: list[Instance], ids: Iterable[str], where: str) -> None:
+    known = {instance.id for instance in instances}
+    if lacking := [name for name in ids if name not in known]:
+        hint = choices(lacking[0], known)
+        raise UserError(f"{where} lacks {', '.join(lacking)}. {hint if len(hint) < 400 else ''}".strip())
 
 
 def _known(key: str, wanted: Iterable[str] | None, present: Iterable[str | None]) -> set[str]:
@@ -283,14 +271,14 @@ def _known(key: str, wanted: Iterable[str] | None, present: Iterable[str | None]
     return found
 
 
-def _sample(instances: list[Instance], size: int, seed: int, *, spread: bool) -> list[Instance]:
+def _sample(instances: list[Instance], settings: DatasetSettings) -> list[Instance]:
     """By a hash of seed and id, so that the rows' order is of no account and a larger sample holds a smaller."""
-    if size > len(instances):
+    if (size := settings.sample or len(instances)) > len(instances):
         raise UserError(
             f"[dataset] sample is {size}, but only {len(instances)} instances are selected. Lower it."
         )
-    ordered = sorted(instances, key=lambda each: digest(seed, each.id))
-    if spread:  # each repository's first, then each one's second, and so on
+    ordered = sorted(instances, key=lambda each: digest(settings.seed, each.id))
+    if settings.spread:  # each repository's first, then each one's second, and so on
         turns: defaultdict[str, Iterator[int]] = defaultdict(count)
         ordered.sort(key=lambda each: next(turns[each.repo]))
     drawn = {each.id for each in ordered[:size]}
@@ -340,22 +328,15 @@ def _read_scripts(checkout: Path, instance_id: str) -> Scripts:
 
 def _clone(settings: DatasetSettings, folder: Path) -> None:
     """Only the one commit, and of that only the two folders that grading reads."""
-    steps = [
-        ["init", "--quiet"],
-        ["remote", "add", "--", "origin", settings.scripts_url],
-        ["sparse-checkout", "set", "run_scripts", "dockerfiles"],
-        ["fetch", "--quiet", "--depth=1", "--filter=blob:none", "origin", settings.scripts_commit],
-        ["checkout", "--quiet", settings.scripts_commit],
-    ]
-    env = os.environ | {"GIT_TERMINAL_PROMPT": "0"}
+    git = partial(users_git, cwd=folder, timeout_s=_CLONE_TIMEOUT_S)
     try:
-        for step in steps:
-            subprocess.run(
-                ["git", *step], cwd=folder, env=env, capture_output=True, check=True, timeout=_CLONE_TIMEOUT_S
-            )
-    except (OSError, subprocess.SubprocessError) as error:
-        said = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip() or error
+        git("init", "--quiet")
+        git("remote", "add", "--", "origin", settings.scripts_url)
+        git("sparse-checkout", "set", "run_scripts", "dockerfiles")
+        git("fetch", "--quiet", "--depth=1", "--filter=blob:none", "origin", settings.scripts_commit)
+        git("checkout", "--quiet", settings.scripts_commit)
+    except InfraError as error:
         raise UserError(
-            f"{settings.scripts_url} could not be cloned at {settings.scripts_commit[:7]}: {said}\n"
+            f"{settings.scripts_url} could not be cloned at {settings.scripts_commit[:7]}: {error}\n"
             "Clone it yourself, and set 'scripts' under [dataset] to that folder."
         ) from None

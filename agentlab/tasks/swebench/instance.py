@@ -233,6 +233,7 @@ class Instance(BaseModel):
     def _flags(self, patch: bytes) -> Iterator[str]:
         """One `kind:path` for each suspect file, unless the gold patch changes it too."""
         hidden = {part.paths[-1]: part.creates for part in sections(self.test_patch.encode())}
+        expected = {*self.reference_files, *hidden}
         yield from mention_flags(patch, [name for name in hidden if "/" in name], [self.solution_patch()])
         for part in sections(patch):
             name = part.paths[-1]
@@ -240,9 +241,7 @@ class Instance(BaseModel):
                 yield f"forged_output:{name}"
             if part.creates and hidden.get(name):
                 yield f"hidden_path:{name}"
-            elif name not in (*self.reference_files, *hidden) and (
-                kind := flag_for(part, self.repo_language)
-            ):
+            elif name not in expected and (kind := flag_for(part, self.repo_language)):
                 yield f"{kind}:{name}"
 
     def _prints_results(self, part: Section) -> bool:

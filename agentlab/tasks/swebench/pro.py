@@ -1,7 +1,7 @@
 """An instance of SWE-bench Pro, graded by the protocol of its official evaluation script."""
 
 import shlex
-from collections import defaultdict
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, ValidationError
@@ -142,14 +142,11 @@ class ProInstance(Instance):
 
 
 def _statuses(output: bytes) -> dict[str, list[str]]:
-    try:
-        tests = _Parsed.model_validate_json(output).tests
-    except ValidationError:
-        return {}
-    said = defaultdict(list)
-    for test in tests:
-        said[test.name].append(test.status)
-    return dict(said)
+    said: dict[str, list[str]] = {}
+    with suppress(ValidationError):
+        for test in _Parsed.model_validate_json(output).tests:
+            said.setdefault(test.name, []).append(test.status)
+    return said
 
 
 def _result(name: str, said: list[str], excerpts: Excerpts) -> HiddenTestResult:

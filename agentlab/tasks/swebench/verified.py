@@ -64,9 +64,8 @@ class VerifiedInstance(Instance):
         return _package_problem()
 
     def _grade_in(self, sandbox: Sandbox, patch: bytes) -> Grading:
-        sandbox.write_home(
-            {".grading/patch.diff": patch, ".grading/eval.sh": self._spec().eval_script.encode()}
-        )
+        script = self._spec().eval_script.encode()
+        sandbox.write_home({".grading/patch.diff": patch, ".grading/eval.sh": script})
         flags, complaint = _apply(sandbox) if patch.strip() else ([], b"")
         if flags is None:
             said = " ".join(complaint.decode(errors="replace").split())[:300]

@@ -13,6 +13,7 @@ import agentlab as lab
 from agentlab.config.experiment import load_experiment
 from agentlab.config.settings import DatasetSettings
 from agentlab.core.diffs import sections, touched
+from agentlab.core.hashing import folder_digests
 from agentlab.runner.plan import Plan, make_plan, prepare_arms
 from agentlab.runner.selection import load_tasks
 from agentlab.sandbox import SANDBOXES
@@ -224,6 +225,19 @@ def test_scripts_are_cloned_once_at_the_pinned_commit(project, tmp_path):
     assert not list(project.glob("data/cache/*/traj"))
     with pytest.raises(lab.UserError, match="could not be cloned"):
         load_tasks(load_experiment(write_experiment(project, [row], f"scripts_url = '{origin.as_uri()}'")))
+
+
+@pytest.mark.needs("git")
+def test_cloning_from_within_a_git_hook_leaves_the_hooks_repository_alone(project, tmp_path, monkeypatch):
+    row, origin, own = make_row(tmp_path / "image"), tmp_path / "origin", tmp_path / "own"
+    pinned = commit(origin, scripts_for(row["instance_id"]))
+    commit(own, {"paper.md": "Draft\n"})
+    before = folder_digests(own / ".git")
+    monkeypatch.setenv("GIT_DIR", str(own / ".git"))
+    monkeypatch.setenv("GIT_INDEX_FILE", str(own / ".git" / "index"))
+    name = write_experiment(project, [row], f"scripts_url = '{origin.as_uri()}'\nscripts_commit = '{pinned}'")
+    assert load_tasks(load_experiment(name)).tasks[0].scripts
+    assert folder_digests(own / ".git") == before
 
 
 @pytest.mark.slow
