@@ -11,7 +11,7 @@ from agentlab.config.settings import ModelName
 from agentlab.core.errors import UserError
 from agentlab.core.records import Reply
 from agentlab.core.run_folder import Spend
-from agentlab.core.secrets import is_secret, scrub
+from agentlab.core.secrets import Masker, is_secret
 from agentlab.core.trajectory import Usage
 from agentlab.gateway import upstream
 from agentlab.gateway.ledger import BYTES_PER_TOKEN
@@ -56,6 +56,7 @@ class Describer:
         if name.variant:
             raise UserError(f"--describe takes no variant. Write {name.provider}/{name.id}.")
         self._provider = resolve(name, settings.providers, environ)
+        self._without_key = Masker(filter(is_secret, [self._provider.key])).mask
         declared = settings.models.get(str(name))
         self._pricer = price_of(name, declared)
         if self._pricer is None and math.isfinite(spend.max_cost):
@@ -112,9 +113,6 @@ class Describer:
             usage = replace(usage, output_tokens=len(answer.gathered().model_dump_json()) // BYTES_PER_TOKEN)
         return self._pricer.cost(usage) or 0.0
 
-    def _without_key(self, text: str) -> str:
-        return scrub(text, self._provider.key) if is_secret(self._provider.key) else text
-
 
 def _question(change: Change) -> str:
     parts = {
@@ -153,8 +151,8 @@ def _pastes_fix(text: str, change: Change) -> bool:
     lines = {line for line in lines if len(line) >= 12 and line not in allowed}
     reply = _squeezed(text)
     pasted = sum(line in reply for line in lines)
-    return bool(re.search(r"(?m)^(diff --git |@@ -\d)", text)) or pasted >= min(
-        _PASTED_LINES, len(lines) or 1
+    return pasted >= min(_PASTED_LINES, len(lines) or 1) or bool(
+        re.search(r"(?m)^(diff --git |@@ -\d)", text)
     )
 
 

@@ -4,11 +4,11 @@ The history is that of HEAD, by first parents. A candidate changes both source a
 its source and support files are the solution, and docs, changelogs and lock files are left out.
 """
 
+import io
 import os
 import re
 import shutil
-import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -21,6 +21,7 @@ from agentlab.config.settings import RepositorySettings
 from agentlab.core.diffs import sections
 from agentlab.core.errors import InfraError, UserError
 from agentlab.core.files import decode
+from agentlab.core.git import users_git
 from agentlab.core.hashing import digest
 from agentlab.core.mined import Origin
 from agentlab.core.progress import say
@@ -29,7 +30,8 @@ from agentlab.sandbox.programs import built_once
 from agentlab.tasks.paths import Role, imported_by_source, may_import, role
 
 MAX_FILES, MAX_LINES = 20, 600  # of a solution
-_ABSENT, _SUBMODULE, LINK = "000000", "160000", "120000"  # git's modes
+_SUBMODULE, _LINK = "160000", "120000"  # git's modes
+_NO_BLOB = ("000000", _SUBMODULE)
 _PULL_REQUEST = re.compile(r"\(#\d+\)$|^Merge pull request |^Merged in ")
 _BATCH = 200  # commits
 
@@ -80,23 +82,15 @@ class Diff:
 class Repository:
     def __init__(self, settings: RepositorySettings) -> None:
         assert settings.repo is not None
-        self.name, self._place = settings.name, settings.repo
+        self.settings, self.name, self._place = settings, settings.name, settings.repo
         self.folder = _clone(settings.repo) if settings.is_url else Path(settings.repo)
+        self.git = partial(users_git, cwd=self.folder)
         self._check()
         self.objects = (self.folder / self.text("rev-parse", "--git-path", "objects")).resolve()
         origin = settings.repo if settings.is_url else self.text("config", "--default=", "remote.origin.url")
         hosted = re.search(r"(?://[^/]+/|@[^/]+:)(?:.*/)?([\w.-]+/[\w.-]+?)(?:\.git)?/?$", origin)
         self.label = hosted[1] if hosted else self.name
         self._commits: dict[str, Commit] = {}
-
-    def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        """With the user's own configuration, which says whose folders git may trust. Nothing that writes is run."""
-        env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
-        argv = ["git", "--no-optional-locks", "--no-replace-objects", "-C", str(self.folder), *arguments]
-        done = subprocess.run(argv, input=stdin, capture_output=True, env=env)
-        if done.returncode and (arguments[0], done.returncode) != ("grep", 1):  # which only found nothing
-            raise InfraError(done.stderr.decode(errors="replace").strip().removeprefix("fatal: "))
-        return done.stdout
 
     def text(self, *arguments: str) -> str:
         return self.git(*arguments).decode(errors="replace").strip()
@@ -198,14 +192,14 @@ class Repository:
                 current = files[field]
                 continue
             old_mode, mode, old, new, _ = field[1:].split()
-            blobs = [
-                None if kind in (_ABSENT, _SUBMODULE) else blob
-                for kind, blob in ((old_mode, old), (mode, new))
-            ]
+            before, after = None if old_mode in _NO_BLOB else old, None if mode in _NO_BLOB else new
             path = next(fields)
-            current.append(ChangedFile(path, mode, blobs[0], blobs[1], role(path), LINK in (old_mode, mode)))
+            current.append(ChangedFile(path, mode, before, after, role(path), _LINK in (old_mode, mode)))
         for commit in commits:
             yield Diff(commit, [self._by_its_use(file, commit) for file in files[commit.id]])
+
+    def diff(self, name: str) -> Diff:
+        return next(self.diffs([self.commit(name)]))
 
     def _by_its_use(self, file: ChangedFile, commit: Commit) -> ChangedFile:
         search = partial(self._search, commit.id if file.after else commit.parents[0])
@@ -215,8 +209,7 @@ class Repository:
     def _search(self, commit: str, word: str) -> dict[str, str]:
         listed = os.fsdecode(self.git("grep", "--no-color", "-lzFI", "-e", word, commit, "--")).split("\0")
         found = {name: entry for entry in listed[:-1] if may_import(name := entry.partition(":")[2])}
-        texts = self.blobs(list(found.values())) if found else []
-        return {name: decode(data) for name, data in zip(found, texts, strict=True)}
+        return {name: decode(data) for name, data in self.contents(found).items()}
 
     def changed_lines(self, diff: Diff) -> list[bytes]:
         """Those that the solution adds and removes, each after its sign."""
@@ -237,16 +230,16 @@ class Repository:
         lines = self._log("--max-count=20000", "HEAD", form="%an%n%ae%n%cn%n%ce")
         return {name for line in lines for name in line.split("\n") if name}
 
-    def blobs(self, ids: Sequence[str]) -> list[bytes]:
-        stream = self.git("cat-file", "--batch", stdin=os.fsencode("".join(f"{i}\n" for i in ids)))
-        contents, start = [], 0
-        for _ in ids:
-            header = stream[start : (end := stream.index(b"\n", start))]
-            if header.endswith(b" missing"):
-                raise InfraError(f"the repository lacks the file {header.split()[0].decode()}")
-            contents.append(stream[end + 1 : (start := end + 1 + int(header.split()[-1]))])
-            start += 1
-        return contents
+    def contents(self, blobs: Mapping[str, str | None]) -> dict[str, bytes]:
+        """Of those files that exist, given the id of each one's blob."""
+        present = {name: blob for name, blob in blobs.items() if blob}
+        asked = os.fsencode("".join(f"{blob}\n" for blob in present.values()))
+        stream, found = io.BytesIO(self.git("cat-file", "--batch", stdin=asked) if asked else b""), {}
+        for name, blob in present.items():
+            if (size := stream.readline().split()[-1]) == b"missing":
+                raise InfraError(f"the repository lacks the file {blob}")
+            found[name] = stream.read(int(size) + 1)[:-1]
+        return found
 
     def last_change(self, commit: Commit, patterns: Sequence[str]) -> str:
         """The id of the newest of its first parents, itself included, that changed such files."""
@@ -281,7 +274,7 @@ class Tree:
 
     def read(self, name: str) -> str:
         """Empty if there is no such file."""
-        return decode(self._repository.blobs([self._blobs[name]])[0]) if name in self else ""
+        return decode(self._repository.contents({name: self._blobs[name]})[name]) if name in self else ""
 
     def stored_elsewhere(self) -> str | None:
         """Names what the repository only points to."""
@@ -300,22 +293,23 @@ def _clone(url: str) -> Path:
             "Leave that to a git credential helper, or clone it and give the folder."
         )
 
-    def complaint(*arguments: str) -> str | None:
-        env = os.environ | {"GIT_TERMINAL_PROMPT": "0"}
-        done = subprocess.run(["git", *arguments], capture_output=True, text=True, env=env)
-        return done.stderr.strip() if done.returncode else None
-
     def clone(draft: Path) -> None:
         say(f"Cloning {url} ...")
-        if (said := complaint("clone", "--quiet", "--bare", "--", url, str(draft))) is not None:
-            raise UserError(f"{url} cannot be cloned: {said}\nCheck the URL, or give a clone's folder.")
+        users_git("clone", "--quiet", "--bare", "--", url, str(draft), cwd=Path())
 
     folder = cache_root() / "repositories" / f"{digest(url)}.git"
-    if not folder.exists():
-        return built_once(folder, clone)
-    say(f"Fetching {url} ...")
-    with FileLock(folder.with_suffix(".lock")):
-        fetch = ("fetch", "--quiet", "--tags", "--force", "origin", "+refs/heads/*:refs/heads/*")
-        if (said := complaint("-C", str(folder), *fetch)) is not None:
-            say(f"That failed, so the last copy is used: {said}")
+    try:
+        if not folder.exists():
+            return built_once(folder, clone)
+        say(f"Fetching {url} ...")
+        with FileLock(folder.with_suffix(".lock")):
+            users_git(
+                "fetch", "--quiet", "--tags", "--force", "origin", "+refs/heads/*:refs/heads/*", cwd=folder
+            )
+    except InfraError as error:
+        if not folder.exists():
+            raise UserError(
+                f"{url} cannot be cloned: {error}\nCheck the URL, or give a clone's folder."
+            ) from None
+        say(f"That failed, so the last copy is used: {error}")
     return folder

@@ -5,9 +5,8 @@ import tempfile
 from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
-from functools import partial
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
@@ -50,125 +49,110 @@ def mine_for(
     commit: str | None = None,
     retry: bool = False,
 ) -> list[MinedCommit]:
-    """What a model's prompts cost is booked in the folder `payer`. With none, no model is asked."""
-    settings, repository = experiment.settings, experiment.repository
-    assert repository is not None
-    kind = sandbox.choose(settings.sandbox or ("docker" if repository.image else None), isolated=True)
+    """What a model's prompts cost is booked in the folder `payer`. With none, no model is asked.
+
+    Returns the record of each commit that was looked at, in this call or an earlier one.
+    """
+    settings, wanted = experiment.settings, experiment.repository
+    assert wanted is not None
+    kind = sandbox.choose(settings.sandbox or ("docker" if wanted.image else None), isolated=True)
     describer = None
-    if repository.describe and payer:
+    if wanted.describe and payer:
         spend = Spend(payer, settings.limits.max_cost)
-        describer = Describer(repository.describe, settings, experiment.project.environ(), spend)
+        describer = Describer(wanted.describe, settings, experiment.project.environ(), spend)
         make_output_folder(payer)
     open_sandbox = opener(kind, resources_from(settings.resources.model_dump(), kind))
     # More at once than there are cores would only make tests time out.
     jobs = min(settings.jobs or default_jobs(), default_jobs())
-    miner = _Miner(repository, MinedFolder(folder), kind, open_sandbox, jobs, describer, retry)
     with explaining_full_disk():
-        records = miner.mine(commit)
+        repository = Repository(wanted)
+        _check(repository, commit)
+        diffs = iter([repository.diff(commit)]) if commit else _history(repository)
+        with _claim(folder, wanted), tempfile.TemporaryDirectory(dir=janitor.scratch_root()) as drafts:
+            validator = Validator(repository, Path(drafts), kind.images is not None)
+            miner = _Miner(repository, MinedFolder(folder), validator, retry)
+            records = list(miner.examine_all(diffs, open_sandbox, jobs))
+            if describer:
+                miner.describe(describer, records)
+    if not any(record.kept for record in records):
+        raise UserError(_why_none(repository, records))
     say(_account(records))
     return records
 
 
-@dataclass(frozen=True)
+def _check(repository: Repository, commit: str | None) -> None:
+    if commit:
+        if lacks := repository.diff(commit).lacks:
+            raise UserError(f"commit {commit} {lacks}. A task needs one that changes source and tests.")
+        return
+    head = Tree(repository, repository.commit("HEAD"))
+    if not any(role(name) == "test" for name in head):
+        raise UserError(
+            f"{repository.label} has no tests, and only a commit with tests can become a task. Tests are found "
+            "by their names: a folder such as tests/, or files such as test_x.py, x.test.js and x_test.go."
+        )
+    if (absent := head.stored_elsewhere()) and not repository.settings.partial:
+        raise UserError(
+            f"{repository.label} has {absent}, whose content a task would lack. "
+            "If the tests can do without it, add --partial."
+        )
+
+
+def _history(repository: Repository) -> Iterator[Diff]:
+    settings = repository.settings
+    paths, having, since = settings.path, settings.having, _date(settings.since)
+    line = repository.ancestors(repository.commit("HEAD"))
+    for diff in repository.changes(takewhile(lambda commit: commit.date >= since, line)):
+        changed = [PurePosixPath(file.path) for file in diff.files if diff.lacks or file.role == "source"]
+        if diff.commit.date < since:
+            continue
+        if paths and not any(name.is_relative_to(path) for name in changed for path in paths):
+            continue
+        if diff.lacks or not having or repository.text("ls-tree", diff.commit.parents[0], "--", *having):
+            yield diff
+
+
+def _claim(folder: Path, settings: RepositorySettings) -> AbstractContextManager[object]:
+    if folder.is_file() or (folder / "task.json").exists() or folder == Path(str(settings.repo)):
+        raise UserError(f"{folder} is in use. Give `out` a folder for the tasks to go in.")
+    make_output_folder(folder)
+    try:
+        return FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"another process is mining into {folder}. Wait for it to end.") from None
+
+
 class _Miner:
-    settings: RepositorySettings
-    folder: MinedFolder
-    kind: sandbox.SandboxKind
-    open_sandbox: Opener
-    jobs: int
-    describer: Describer | None = None
-    retry: bool = False  # look again at the candidates that were rejected
+    """With `retry`, it looks again at the candidates that were rejected."""
 
-    def mine(self, commit: str | None = None) -> list[MinedCommit]:
-        """The record of each commit that was looked at, in this call or an earlier one."""
-        repository = Repository(self.settings)
-        if commit:
-            (diff,) = repository.diffs([repository.commit(commit)])
-            if diff.lacks:
-                raise UserError(
-                    f"commit {commit} {diff.lacks}. A task needs one that changes source and tests."
-                )
-            diffs = iter([diff])
-        else:
-            self._check_head(repository)
-            diffs = self._history(repository)
-        self._claim_folder()
-        try:
-            with (
-                FileLock(self.folder.path / ".lock", blocking=False),
-                tempfile.TemporaryDirectory(dir=janitor.scratch_root()) as drafts,
-            ):
-                validator = Validator(repository, self.settings, Path(drafts), self.kind.images is not None)
-                self._note_origin(repository)
-                records = list(self._examine_all(repository, validator, diffs))
-                if self.describer:
-                    self._describe(self.describer, repository, validator, records)
-        except Timeout:
+    def __init__(
+        self, repository: Repository, folder: MinedFolder, validator: Validator, retry: bool
+    ) -> None:
+        self._repository, self._folder, self._validator = repository, folder, validator
+        if (origin := repository.origin(folder.origins().get(repository.name))) is None:
             raise UserError(
-                f"another process is mining into {self.folder.path}. Wait for it to end."
-            ) from None
-        if not any(record.kept for record in records):
-            raise UserError(_why_none(repository, records, self.settings))
-        return records
-
-    def _claim_folder(self) -> None:
-        path = self.folder.path
-        if path.is_file() or (path / "task.json").exists() or path == Path(str(self.settings.repo)):
-            raise UserError(f"{path} is in use. Give `out` a folder for the tasks to go in.")
-        make_output_folder(path)
-
-    def _note_origin(self, repository: Repository) -> None:
-        origin = repository.origin(self.folder.origins().get(repository.name))
-        if origin is None:
-            raise UserError(
-                f"{self.folder.path} holds the tasks of another repository named {repository.name}. "
+                f"{folder.path} holds the tasks of another repository named {repository.name}. "
                 "Mine this one into a new folder, with `agentlab mine --out`."
             )
-        self.folder.set_origin(repository.name, origin)
+        folder.set_origin(repository.name, origin)
+        tried_with = {"setup", "test", "image", "test_timeout_s", "partial"}
+        self._options = digest(repository.settings.model_dump(include=tried_with))
+        self._known = self._settled(retry)
+        tasks = [each for each in self._known.values() if (each.task or "").startswith(f"{repository.name}-")]
+        self._seen = {each.change: each.commit for each in tasks if each.commit in repository.history}
+        self._rebased = {each.change: each for each in tasks if each.commit not in repository.history}
 
-    def _check_head(self, repository: Repository) -> None:
-        head = Tree(repository, repository.commit("HEAD"))
-        if not any(role(name) == "test" for name in head):
-            raise UserError(
-                f"{repository.label} has no tests, and only a commit with tests can become a task. Tests are found "
-                "by their names: a folder such as tests/, or files such as test_x.py, x.test.js and x_test.go."
-            )
-        if (absent := head.stored_elsewhere()) and not self.settings.partial:
-            raise UserError(
-                f"{repository.label} has {absent}, whose content a task would lack. "
-                "If the tests can do without it, add --partial."
-            )
-
-    def _history(self, repository: Repository) -> Iterator[Diff]:
-        paths, having, since = self.settings.path, self.settings.having, _date(self.settings.since)
-        line = repository.ancestors(repository.commit("HEAD"))
-        for diff in repository.changes(takewhile(lambda commit: commit.date >= since, line)):
-            changed = [PurePosixPath(file.path) for file in diff.files if diff.lacks or file.role == "source"]
-            if diff.commit.date < since:
-                continue
-            if paths and not any(name.is_relative_to(path) for name in changed for path in paths):
-                continue
-            if diff.lacks or not having or repository.text("ls-tree", diff.commit.parents[0], "--", *having):
-                yield diff
-
-    def _examine_all(
-        self, repository: Repository, validator: Validator, diffs: Iterator[Diff]
-    ) -> Iterator[MinedCommit]:
+    def examine_all(self, diffs: Iterator[Diff], open_sandbox: Opener, jobs: int) -> Iterator[MinedCommit]:
         """In the history's order, however many run at once, and never more than could still be needed."""
-        known, limit = self._settled(repository), self.settings.limit
-        tasks = [record for record in known.values() if (record.task or "").startswith(f"{repository.name}-")]
-        seen = {record.change: record.commit for record in tasks if record.commit in repository.history}
-        rebased = {record.change: record for record in tasks if record.commit not in repository.history}
         waiting: deque[Future[MinedCommit] | MinedCommit] = deque()
-        kept, setbacks = 0, 0.0
-        with grading_pool(self.open_sandbox, self.jobs) as (pool, opener):
-            examine = partial(self._examine, repository, validator, opener)
+        limit, kept, setbacks = self._repository.settings.limit, 0, 0.0
+        with grading_pool(open_sandbox, jobs) as (pool, opener):
             while kept < limit and setbacks < 1:
                 hopeful = sum(isinstance(each, Future) or each.kept for each in waiting)
-                if hopeful < min(limit - kept, 2 * self.jobs) and (diff := next(diffs, None)):
-                    record = known.get(diff.commit.id) or self._screen(repository, diff, seen, rebased)
+                if hopeful < min(limit - kept, 2 * jobs) and (diff := next(diffs, None)):
+                    record = self._known.get(diff.commit.id) or self._screen(diff)
                     unproved = record.kept and record.task is None
-                    waiting.append(pool.submit(examine, diff, record) if unproved else record)
+                    waiting.append(pool.submit(self._examine, diff, record, opener) if unproved else record)
                     if isinstance(waiting[0], Future):
                         continue
                 if not waiting:
@@ -187,36 +171,24 @@ class _Miner:
                 "If that was a passing fault, mine again with --retry."
             )
 
-    def _settled(self, repository: Repository) -> dict[str, MinedCommit]:
+    def _settled(self, retry: bool) -> dict[str, MinedCommit]:
         """Earlier results that hold. A setback is tried again while there is no task: its cause may be mended."""
-        known = self.folder.commits()
+        known = self._folder.commits()
         any_task = any(record.task for record in known.values())
 
         def holds(record: MinedCommit) -> bool:
             if record.task or not record.candidate:
                 return True
-            if record.reason == _REPEAT and record.detail not in repository.history:
+            if record.reason == _REPEAT and record.detail not in self._repository.history:
                 return False
-            again = self.retry or (record.reason in _SETBACKS and not any_task)
+            again = retry or (record.reason in _SETBACKS and not any_task)
             return record.options == self._options and not again
 
         return {commit: record for commit, record in known.items() if holds(record)}
 
-    @property
-    def _options(self) -> str:
-        return digest(
-            self.settings.model_dump(include={"setup", "test", "image", "test_timeout_s", "partial"})
-        )
-
-    def _screen(
-        self,
-        repository: Repository,
-        diff: Diff,
-        seen: dict[str | None, str],
-        rebased: dict[str | None, MinedCommit],
-    ) -> MinedCommit:
+    def _screen(self, diff: Diff) -> MinedCommit:
         """All that can be told without running anything. A commit that was rebased keeps its task."""
-        commit = diff.commit
+        repository, commit = self._repository, diff.commit
         record = MinedCommit(
             commit=commit.id,
             repo=repository.label,
@@ -231,48 +203,46 @@ class _Miner:
             record.change = digest(repr(lines), [file.path for file in diff.of("source", "test")])
             if record.files > MAX_FILES or record.lines > MAX_LINES:
                 record.reason = _TOO_LARGE
-            elif (twin := seen.setdefault(record.change, commit.id)) != commit.id:
+            elif (twin := self._seen.setdefault(record.change, commit.id)) != commit.id:
                 record.reason, record.detail = _REPEAT, twin
-            elif earlier := rebased.get(record.change):
+            elif earlier := self._rebased.get(record.change):
                 return earlier.model_copy(update={"commit": commit.id})
-            elif not self.settings.partial and (absent := Tree(repository, commit).stored_elsewhere()):
+            elif not repository.settings.partial and (absent := Tree(repository, commit).stored_elsewhere()):
                 record.reason = _ELSEWHERE
                 record.detail = f"It has {absent}. If the tests can do without, add --partial."
         if record.reason:
-            self.folder.add(record)
+            self._folder.add(record)
         return record
 
-    def _examine(
-        self, repository: Repository, validator: Validator, opener: Opener, diff: Diff, record: MinedCommit
-    ) -> MinedCommit:
+    def _examine(self, diff: Diff, record: MinedCommit, opener: Opener) -> MinedCommit:
         try:
-            validated = validator.validate(diff, opener)
+            task, record.flaky = self._validator.validate(diff, opener)
         except Rejected as rejection:
             record.reason = rejection.reason
             record.detail = rejection.detail.encode(errors="replace").decode()
         else:
-            task, record.flaky = validated.task, validated.flaky
-            draft, home = self.folder.path / f".{task.id}", self.folder.path / task.id
+            draft, home = self._folder.path / f".{task.id}", self._folder.path / task.id
             for leftover in (draft, home):  # of a call that was killed before its record
                 shutil.rmtree(leftover, ignore_errors=True)
             task.save(draft)
             draft.rename(home)
-            _note_task(record, task)
-        self.folder.add(record)
+            settings = task.settings
+            record.task, record.statement = task.id, settings.statement
+            record.fail_to_pass, record.pass_to_pass = len(settings.fail_to_pass), len(settings.pass_to_pass)
+            record.prompt, record.proof = digest(task.statement), task.proof
+        self._folder.add(record)
         return record
 
-    def _describe(
-        self, describer: Describer, repository: Repository, validator: Validator, records: list[MinedCommit]
-    ) -> None:
+    def describe(self, describer: Describer, records: list[MinedCommit]) -> None:
         """Each prompt goes beside the task's own, which other runs use. One that a person edited needs none."""
-        left, model = 0, str(self.settings.describe)
+        left, model = 0, str(self._repository.settings.describe)
         for record in (record for record in records if record.kept):
-            task = load_task(self.folder.path / str(record.task))
+            task = load_task(self._folder.path / str(record.task))
             if not isinstance(task, CommandTask) or digest(task.statement) != record.prompt:
                 continue
             if not (file := task.description_file(model)).exists():
-                (diff,) = repository.diffs([repository.commit(record.commit)])
-                if (statement := describer.describe(validator.change(diff))) is None:
+                change = self._validator.change(self._repository.diff(record.commit))
+                if (statement := describer.describe(change)) is None:
                     left += 1
                     continue
                 write_atomically(file, statement.text)
@@ -282,13 +252,6 @@ class _Miner:
             say(
                 f"{left} tasks keep the prompt from their commit: the budget is spent, or the reply was unfit."
             )
-
-
-def _note_task(record: MinedCommit, task: CommandTask) -> None:
-    settings = task.settings
-    record.task, record.statement = task.id, settings.statement
-    record.fail_to_pass, record.pass_to_pass = len(settings.fail_to_pass), len(settings.pass_to_pass)
-    record.prompt, record.proof = digest(task.statement), task.proof
 
 
 def _date(text: str | None) -> datetime:
@@ -307,8 +270,8 @@ def _account(records: list[MinedCommit]) -> str:
     return "\n".join([*lines, *(f"{-count:>5}   {reason}" for reason, count in rejected), f"{kept:>5} tasks"])
 
 
-def _why_none(repository: Repository, records: list[MinedCommit], settings: RepositorySettings) -> str:
-    candidates = [record for record in records if record.candidate]
+def _why_none(repository: Repository, records: list[MinedCommit]) -> str:
+    settings, candidates = repository.settings, [record for record in records if record.candidate]
     if not candidates:
         narrowed = " or ".join(repr(name) for name in ("since", "path", "having") if getattr(settings, name))
         fix = f"Widen {narrowed}." if narrowed else "Give a repository whose fixes come with tests."

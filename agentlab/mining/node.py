@@ -66,11 +66,8 @@ class _Runner:
 
 def recipes(checkout: Checkout) -> list[Recipe]:
     folder = checkout.nearest("package.json")
-    root = (
-        ""
-        if any(name in checkout.tree for name in _LOCKS) or "workspaces" in _package(checkout, "")
-        else folder
-    )
+    installed_at_top = any(name in checkout.tree for name in _LOCKS) or "workspaces" in _package(checkout, "")
+    root = "" if installed_at_top else folder
     own = _package(checkout, folder)
     if "test" not in own.get("scripts", {}):
         folder = root
@@ -78,10 +75,8 @@ def recipes(checkout: Checkout) -> list[Recipe]:
     scripts = package.get("scripts", {})
     versions = package.get("dependencies", {}) | package.get("devDependencies", {})
     steps = list(_steps(scripts, "test"))
-    runners = [found for _, words in steps if (found := _runner(words, versions))] or _implied(
-        checkout, versions
-    )
-    runners = list({runner.command(): runner for runner in runners}.values())
+    called = [found for _, words in steps if (found := _runner(words, versions))]
+    runners = list({runner.command(): runner for runner in called or _implied(checkout, versions)}.values())
     tools = [f"{_TOOL} jest-junit@{_JEST_JUNIT}"] if any(runner.name == "jest" for runner in runners) else []
     files = [shlex.quote(name) for name in below(folder, checkout.tests) if _is_test_module(name)]
 

@@ -5,7 +5,7 @@ import re
 import shlex
 import tomllib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import PurePosixPath
 from typing import Any
@@ -33,11 +33,11 @@ _PYTEST = 'python -m pytest --junitxml="$JUNIT" --continue-on-collection-errors 
 class _Declared:
     """What a project declares, by the name that it gives each set of dependencies."""
 
-    extras: list[str] = field(default_factory=list)
-    groups: list[str] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)
-    lists: dict[str, list[str]] = field(default_factory=dict)
-    for_tox: set[str] = field(default_factory=set)  # the names that tox installs before the tests
+    extras: list[str]
+    groups: list[str]
+    files: list[str]
+    lists: dict[str, list[str]]
+    for_tox: set[str]  # the names that tox installs before the tests
 
     def arguments(self, *, broad: bool) -> tuple[list[str], list[str]]:
         """The extras, and the other arguments of `pip install`."""
@@ -73,21 +73,19 @@ def recipes(checkout: Checkout) -> list[Recipe]:
     installs = [shlex.join([*install, *rest]) for rest in _alternatives(dependencies, project, names)]
     whole, changed = _test_paths(checkout, folder, packaging)
     root = "src" if any(name.startswith("src/") for name in names) else ""
+    visible = shlex.join(["python", "-m", "pytest", *_without_hidden(whole, names)])
+    packages = {_package(name) for name in below(folder, checkout.sources) if name.endswith(".py")}
     return [
         Recipe(
             install=inside(folder, command),
             before=steps,
             test=inside(folder, f"{_PYTEST} {shlex.join(whole)}".strip()),
             changed_test=inside(folder, f"{_PYTEST} {shlex.join(changed)}") if changed else None,
-            visible_test=inside(
-                folder, shlex.join(["python", "-m", "pytest", *_without_hidden(whole, names)])
-            ),
+            visible_test=inside(folder, visible),
             env={"VIRTUAL_ENV": "$ENVIRONMENT"}
             | ({} if "--editable" in command else {"PYTHONPATH": f"$WORKSPACE/{folder}{root}"}),
             programs=[f"python3.{minor}"],
-            packages=sorted(
-                {_package(name) for name in below(folder, checkout.sources) if name.endswith(".py")}
-            ),
+            packages=sorted(packages),
             last_resort=command not in installs[:2],
         )
         for command in dict.fromkeys(installs)
@@ -114,31 +112,25 @@ def _dependencies(project: dict[str, Any], texts: dict[str, str], names: list[st
     in_setup_py = re.findall(
         r"""["']([\w-]+)["']\s*:|\b(\w+)\s*=\s*\[""", texts["setup.py"].partition("extras_require")[2]
     )
-    dependencies = _Declared(
-        extras=[
-            *project.get("project", {}).get("optional-dependencies", ()),
-            *poetry.get("extras", ()),
-            *tool.get("flit", {}).get("metadata", {}).get("requires-extra", ()),
-            *setup_cfg.get("options.extras_require", ()),
-            *(quoted or bare for quoted, bare in in_setup_py),
-        ],
-        groups=list(project.get("dependency-groups", ())),
-        files=[
-            name for name in names if re.fullmatch(r"([\w-]+/)?[\w.-]*require[\w.-]*(/[\w.-]+)?\.txt", name)
-        ],
-    )
-    tests_require = re.search(r"tests_require\s*=\s*\[(.*?)\]\s*[,)\n]", texts["setup.py"], re.S)
-    dependencies.lists = {
-        "tests_require": re.findall(r"""["']([A-Za-z][\w.\[\]<>=!~, -]*)["']""", tests_require[1])
-        if tests_require
-        else [],
+    extras = [
+        *project.get("project", {}).get("optional-dependencies", ()),
+        *poetry.get("extras", ()),
+        *tool.get("flit", {}).get("metadata", {}).get("requires-extra", ()),
+        *setup_cfg.get("options.extras_require", ()),
+        *(quoted or bare for quoted, bare in in_setup_py),
+    ]
+    files = [name for name in names if re.fullmatch(r"([\w-]+/)?[\w.-]*require[\w.-]*(/[\w.-]+)?\.txt", name)]
+    for_tests = re.search(r"tests_require\s*=\s*\[(.*?)\]\s*[,)\n]", texts["setup.py"], re.S)
+    lists = {
+        "tests_require": re.findall(
+            r"""["']([A-Za-z][\w.\[\]<>=!~, -]*)["']""", for_tests[1] if for_tests else ""
+        ),
         "dev": [*poetry.get("dev-dependencies", ()), *tool.get("uv", {}).get("dev-dependencies", ())],
-        **{
-            f"{name}-group": list(group.get("dependencies", ()))
-            for name, group in poetry.get("group", {}).items()
-        },
     }
-    dependencies.lists = {name: listed for name, listed in dependencies.lists.items() if listed}
+    for name, group in poetry.get("group", {}).items():
+        lists[f"{name}-group"] = list(group.get("dependencies", ()))
+    lists = {name: listed for name, listed in lists.items() if listed}
+    dependencies = _Declared(extras, list(project.get("dependency-groups", ())), files, lists, set())
     run = tox.get("testenv") or tool.get("tox", {}).get("env_run_base", {})
     for key in ("deps", "extras", "dependency_groups"):
         lines: Any = run.get(key, [])
@@ -167,24 +159,19 @@ def _settled(minor: int) -> datetime:
 def _python(checkout: Checkout, packaging: str) -> int:
     """The minor version: of those installed, the nearest to that of the commit's day. uv fetches one that is not."""
     minors = list(range(_OLDEST_MINOR, datetime.now(UTC).year - 2010))
-    if stated := re.search(
-        r"""(?:requires-python|python_requires)\s*=\s*["']?([<>=!~][^"'\n]*)""", packaging
-    ):
-        with suppress(InvalidSpecifier):
-            minors = [
-                minor for minor in minors if SpecifierSet(stated[1]).contains(f"3.{minor}.99")
-            ] or minors
+    stated = re.search(r"""(?:requires-python|python_requires)\s*=\s*["']?([<>=!~][^"'\n]*)""", packaging)
+    with suppress(InvalidSpecifier):
+        allowed = SpecifierSet(stated[1] if stated else "")
+        minors = [minor for minor in minors if allowed.contains(f"3.{minor}.99")] or minors
     older = [minor for minor in reversed(minors) if _settled(minor) <= checkout.date]
     ranked = older + [minor for minor in minors if minor not in older]
-    return next(
-        (minor for minor in ranked if checkout.in_container or toolchain.find(f"python3.{minor}")), ranked[0]
-    )
+    installed = (minor for minor in ranked if checkout.in_container or toolchain.find(f"python3.{minor}"))
+    return next(installed, ranked[0])
 
 
 def _later_tools(date: datetime, minor: int) -> list[str]:
-    days = dict.fromkeys(_RUNNER, _settled(minor)) | dict.fromkeys(
-        _BUILDERS, max(_EDITABLE_SINCE, _settled(minor))
-    )
+    days = dict.fromkeys(_RUNNER, _settled(minor))
+    days |= dict.fromkeys(_BUILDERS, max(_EDITABLE_SINCE, _settled(minor)))
     return [f"--exclude-newer-package={name}={day:%Y-%m-%d}" for name, day in days.items() if date < day]
 
 

@@ -26,14 +26,8 @@ _UNPARSED_CODE = re.compile(
 # The types of tree-sitter's nodes.
 _FUNCTIONS = {"arrow_function", "function_expression", "generator_function"}
 _TYPES = {
-    *(
-        "class",
-        "class_declaration",
-        "abstract_class_declaration",
-        "interface_declaration",
-        "enum_declaration",
-    ),
-    *("type_alias_declaration", "type_spec", "type_alias"),
+    *("class", "class_declaration", "abstract_class_declaration", "interface_declaration"),
+    *("enum_declaration", "type_alias_declaration", "type_spec", "type_alias"),
 }
 _CALLABLES = {
     *("function_declaration", "generator_function_declaration", "method_definition", "method_declaration"),
@@ -269,19 +263,17 @@ def _tree_definitions(parent: "Node", owner: str) -> Iterator[Definition]:
         names = [_text(name) for name in node.children_by_field_name("name") if name.is_named]
         value = node.child_by_field_name("value") or node.child_by_field_name("right")
         if node.type in _TYPES and names:
-            head = re.split(r"[{=]", _text(node))[0]
-            yield Definition(
-                "type", owner, names[0], "type " * (node.type == "type_spec") + head, doc=_doc(node)
-            )
+            head = "type " * (node.type == "type_spec") + re.split(r"[{=]", _text(node))[0]
+            yield Definition("type", owner, names[0], head, doc=_doc(node))
             yield from _tree_definitions(node, names[0])
         elif node.type in _CALLABLES and names:
             receiver = WORD.findall(_text(node.child_by_field_name("receiver")).split("[")[0])
             yield _tree_function(node, "".join(receiver[-1:]) or owner, names[0], "")
-            yield from _set_fields(node, owner)
+            fields = re.findall(r"\bthis\.([\w$]+) = ", _text(node)) if owner else []
+            yield from (Definition("value", owner, name, name) for name in fields)
         elif node.type in _VALUES:
-            yield from (
-                d for name in names if WORD.fullmatch(name) for d in _tree_value(node, value, owner, name)
-            )
+            for name in filter(WORD.fullmatch, names):
+                yield from _tree_value(node, value, owner, name)
         elif node.type == "assignment_expression":
             left = _text(node.child_by_field_name("left"))
             path = re.fullmatch(r"(?:(?:module\.)?exports|([\w$]+)(?:\.prototype)?)\.([\w$]+)", left)
@@ -332,11 +324,6 @@ def _tree_function(node: "Node", owner: str, name: str, prefix: str) -> Definiti
     kind: Kind = "constructor" if name == "constructor" else "function"
     default = "export default " * (_text(node.prev_sibling) == "default")
     return Definition(kind, owner, name, default + prefix + head, tuple(takes), _doc(node))
-
-
-def _set_fields(node: "Node", owner: str) -> Iterator[Definition]:
-    for name in re.findall(r"\bthis\.([\w$]+) = ", _text(node)) if owner else ():
-        yield Definition("value", owner, name, name)
 
 
 def _doc(node: "Node") -> str:

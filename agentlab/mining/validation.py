@@ -5,8 +5,8 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
@@ -17,7 +17,7 @@ from agentlab.core.diffs import touched
 from agentlab.core.errors import UserError
 from agentlab.core.git import STORE, git, scratch_repository
 from agentlab.core.mined import MinedFolder
-from agentlab.core.records import FAILING, HiddenTestResult
+from agentlab.core.records import HiddenTestResult
 from agentlab.mining.go import GO
 from agentlab.mining.history import ChangedFile, Commit, Diff, Repository, Tree
 from agentlab.mining.node import NODE
@@ -30,7 +30,6 @@ from agentlab.sandbox.process import tail
 from agentlab.sandbox.protocol import Opener
 from agentlab.sandbox.tree import clear, write
 from agentlab.tasks.command import CommandSettings, CommandTask, TestRun
-from agentlab.tasks.verdicts import passed_names
 
 _RUNS = 3
 _QUICK_S = 15  # a suite that takes longer is narrowed to the changed test files
@@ -61,24 +60,19 @@ class Rejected(Exception):
         self.reason, self.detail, self.try_another = reason, detail, try_another
 
 
-@dataclass(frozen=True)
-class Validated:
-    task: CommandTask  # in a temporary folder
-    flaky: int
+Validated = tuple[CommandTask, int]  # in a temporary folder, with the number of flaky tests
 
 
 class Validator:
     """`drafts` is a temporary folder, whose store of snapshots reads through to the repository."""
 
-    def __init__(
-        self, repository: Repository, settings: RepositorySettings, drafts: Path, in_container: bool
-    ) -> None:
-        self._repository, self._settings, self._drafts = repository, settings, drafts
+    def __init__(self, repository: Repository, drafts: Path, in_container: bool) -> None:
+        self._repository, self._settings, self._drafts = repository, repository.settings, drafts
         self._in_container = in_container
         self._head = Tree(repository, repository.commit("HEAD"))
         self._slow: Counter[str] = Counter()  # by test command. Once may be a hang or a busy moment
         self._failed: dict[tuple[str, str], SetupFailed] = {}
-        self._programs = _named_programs(settings, repository.folder)
+        self._programs = _named_programs(repository.settings, repository.folder)
         if origin := repository.origin(None):
             MinedFolder(drafts).set_origin(repository.name, origin)  # which keeps it out of sight
         (drafts / STORE / "info").mkdir(parents=True)
@@ -86,25 +80,36 @@ class Validator:
 
     def validate(self, diff: Diff, open_sandbox: Opener) -> Validated:
         """The solution is applied as a patch, as a trial's work is."""
-        folder = self._drafts / f"{self._repository.name}-{diff.commit.id[:8]}"
-        self._write_files(diff.solution, folder / "solution")
-        self._write_files(diff.of("test"), folder / "hidden")
+        repository = self._repository
+        folder = self._drafts / f"{repository.name}-{diff.commit.id[:8]}"
+        for part, files in {"solution": diff.solution, "hidden": diff.of("test")}.items():
+            modes = {file.path: int(file.mode, 8) for file in files}
+            for name, content in repository.contents({file.path: file.after for file in files}).items():
+                write(clear(folder / part, name), modes[name], content)
         if link := next((file.path for file in diff.solution if file.link), None):
             raise Rejected(_NO_PATCH, f"{link} is a symbolic link, which edit tools cannot write.")
-        base = self._repository.commit(diff.commit.parents[0])
-        deleted = [file.path for file in diff.solution if not file.after]
-        patch = _task(folder, {"test": None, "snapshot": base.tree, "delete": deleted}).solution_patch()
-        lost = sorted({file.path for file in diff.solution}.difference(touched(patch)))
+        draft = partial(
+            _task,
+            folder,
+            image=self._settings.image,
+            snapshot=repository.commit(diff.commit.parents[0]).tree,
+            delete=[file.path for file in diff.solution if not file.after],
+            delete_tests=[file.path for file in diff.of("test") if not file.after],
+            repo=repository.label,
+            commit=diff.commit.id,
+        )
+        patch = draft().solution_patch()
         try:
-            return self._try_each(diff, folder, patch, open_sandbox)
+            return self._try_each(diff, draft, patch, open_sandbox)
         except Rejected as rejection:
+            lost = min({file.path for file in diff.solution}.difference(touched(patch)), default=None)
             if lost and rejection.reason in (PASS_BEFORE, FAIL_AFTER, NO_REPORT):
-                raise Rejected(
-                    _NO_PATCH, f"A trial's patch leaves out {lost[0]}, as git ignores it."
-                ) from None
+                raise Rejected(_NO_PATCH, f"A trial's patch leaves out {lost}, as git ignores it.") from None
             raise
 
-    def _try_each(self, diff: Diff, folder: Path, patch: bytes, open_sandbox: Opener) -> Validated:
+    def _try_each(
+        self, diff: Diff, draft: Callable[..., CommandTask], patch: bytes, open_sandbox: Opener
+    ) -> Validated:
         """If no recipe works, it raises what the first that could be installed met."""
         rejections: list[Rejected] = []
         installed: set[str | None] = set()
@@ -112,7 +117,7 @@ class Validator:
             if recipe.last_resort and installed - {recipe.setup}:
                 continue
             try:
-                return self._try(diff, recipe, _task(folder, fields), patch, open_sandbox)
+                return self._try(diff, recipe, draft(**fields), patch, open_sandbox)
             except Rejected as rejection:
                 if not rejection.try_another:
                     raise
@@ -121,51 +126,29 @@ class Validator:
         raise min(rejections, key=lambda rejection: rejection.reason == SETUP_FAILS)
 
     def change(self, diff: Diff) -> Change:
-        solution, tests = (
-            {file.path: file.after for file in files} for files in (diff.solution, diff.of("test"))
-        )
+        repository, tests = self._repository, diff.of("test")
+        solution = {file.path: file.after for file in diff.solution}
         return Change(
-            messages=self._repository.messages(diff.commit),
-            people=self._repository.people,
-            before=self._contents({file.path: file.before for file in diff.solution + diff.of("test")}),
-            solution={**dict.fromkeys(solution), **self._contents(solution)},
-            tests=self._contents(tests),
+            messages=repository.messages(diff.commit),
+            people=repository.people,
+            before=repository.contents({file.path: file.before for file in diff.solution + tests}),
+            solution={**dict.fromkeys(solution), **repository.contents(solution)},
+            tests=repository.contents({file.path: file.after for file in tests}),
         )
-
-    def _write_files(self, files: list[ChangedFile], folder: Path) -> None:
-        modes = {file.path: int(file.mode, 8) for file in files}
-        for name, content in self._contents({file.path: file.after for file in files}).items():
-            write(clear(folder, name), modes[name], content)
-
-    def _contents(self, blobs: dict[str, str | None]) -> dict[str, bytes]:
-        """Of those files that exist."""
-        present = {name: blob for name, blob in blobs.items() if blob}
-        return dict(zip(present, self._repository.blobs(list(present.values())), strict=True))
 
     def _recipes(self, diff: Diff) -> Iterator[tuple[Recipe, dict[str, Any]]]:
         """Each with the fields of task.json that follow from it."""
         repository = self._repository
         base = repository.commit(diff.commit.parents[0])
         language, label = _language(diff)
-        sources = [
-            file.path for file in diff.of("source") if PurePosixPath(file.path).suffix in language.suffixes
-        ]
+        sources = [file.path for file in diff.of("source") if Path(file.path).suffix in language.suffixes]
         tests = [file.path for file in diff.of("test") if file.after]
         after, version = Tree(repository, diff.commit), cache(partial(repository.version, base))
-        of_commit = {
-            "image": self._settings.image,
-            "snapshot": base.tree,
-            "delete": [file.path for file in diff.solution if not file.after],
-            "delete_tests": [file.path for file in diff.of("test") if not file.after],
-            "language": label,
-            "repo": repository.label,
-            "commit": diff.commit.id,
-        }
         for tree, snapshot, date in self._places_to_install(diff, base, language):
             checkout = Checkout(tree, date, version, sources, tests, after, self._head, self._in_container)
-            of_place = {"date": f"{date:%Y-%m-%dT%H:%M:%SZ}", "setup_snapshot": snapshot}
+            fields = {"language": label, "date": f"{date:%Y-%m-%dT%H:%M:%SZ}", "setup_snapshot": snapshot}
             for recipe in self._as_the_user_says(language.recipes(checkout)):
-                yield recipe, of_commit | of_place | recipe.settings()
+                yield recipe, fields | recipe.settings()
 
     def _places_to_install(
         self, diff: Diff, base: Commit, language: Language
@@ -226,35 +209,33 @@ class Validator:
             task, first = self._first_run(task, recipe, patch, open_sandbox)
         except SetupFailed as failure:
             self._failed[key] = failure
-            raise Rejected(
-                SETUP_FAILS, _setup_advice(failure, recipe), try_another=not _OFFLINE.search(failure.log)
-            ) from None
+            fix = f"Correct this command, and give it as: --setup {shlex.quote(recipe.install or '')}"
+            detail = f"The end of its log:\n{failure.log}\n{fix}"
+            raise Rejected(SETUP_FAILS, detail, try_another=not _OFFLINE.search(failure.log)) from None
         limit = max(120, 60 * math.ceil(first.seconds / 6))  # ten times what it took, for a busy machine
-        run = partial(
-            task.run_tests, open_sandbox=open_sandbox, timeout_s=min(limit, self._settings.test_timeout_s)
-        )
-        afters, befores = [first], [_ended(run(b""), "before the commit")]
+
+        def run(applied: bytes, when: str) -> TestRun:
+            timeout_s = min(limit, self._settings.test_timeout_s)
+            return _ended(task.run_tests(applied, open_sandbox, timeout_s), when)
+
+        afters, befores = [first], [run(b"", "before the commit")]
         if not _turned(befores, afters):
             raise Rejected(PASS_BEFORE, _failures(first), try_another=_lacks_dependency(diff, first))
         _refuse_leak(change := self.change(diff), first)
         for _ in range(_RUNS - 1):
-            afters.append(_ended(run(patch), "with the commit"))
-            befores.append(_ended(run(b""), "before the commit"))
+            afters.append(run(patch, "with the commit"))
+            befores.append(run(b"", "before the commit"))
         if not (turned := _turned(befores, afters)):
             raise Rejected(FLAKY, "\n".join(_turned(befores[:1], afters[:1])[:5]))
-        steady = set.intersection(*map(_passed, befores + afters))
-        varied = [
-            set.union(*map(_passed, runs)) - set.intersection(*map(_passed, runs))
-            for runs in (befores, afters)
-        ]
+        steady = sorted(_always_passed(befores + afters))
+        flaky = _varied(befores) | _varied(afters)
         output = befores[0].output.decode(errors="replace")
         statement = write_statement(change, _reported(befores[0], first, turned), output)
-        task = _with(task, fail_to_pass=turned, pass_to_pass=sorted(steady), test_timeout_s=float(limit))
-        task = replace(
-            _with(task, title=statement.title, statement=statement.kind), statement=statement.text.strip()
-        )
-        task.write_statement(task.folder)
-        return Validated(task, len(set.union(*varied)))
+        proved = task.having(fail_to_pass=turned, pass_to_pass=steady, test_timeout_s=float(limit))
+        proved = proved.having(title=statement.title, statement=statement.kind)
+        proved = replace(proved, statement=statement.text.strip())
+        proved.write_statement(proved.folder)
+        return proved, len(flaky)
 
     def _first_run(
         self, task: CommandTask, recipe: Recipe, patch: bytes, open_sandbox: Opener
@@ -266,15 +247,12 @@ class Validator:
             run = task.run_tests(patch, open_sandbox, min(_QUICK_S, limit) if recipe.changed_test else limit)
         if run is None or (recipe.changed_test and run.ending.ended != "exited"):
             self._slow[whole] += 1
-            task = _with(task, test=recipe.changed_test)
+            task = task.having(test=recipe.changed_test)
             run = task.run_tests(patch, open_sandbox, limit)
         if not _ended(run, "with the commit").tests:
-            raise Rejected(
-                NO_REPORT,
-                f"`{task.settings.test}` wrote no report:\n{tail(run.output, 1200)}",
-                try_another=True,
-            )
-        if not _passed(run):
+            detail = f"`{task.settings.test}` wrote no report:\n{tail(run.output, 1200)}"
+            raise Rejected(NO_REPORT, detail, try_another=True)
+        if not run.passed:
             raise Rejected(FAIL_AFTER, _failures(run), try_another=True)
         return task, run
 
@@ -317,13 +295,9 @@ def _refuse_leak(change: Change, run: TestRun) -> None:
                 raise Rejected(_LEAKS, f"{Path(copy).relative_to(run.installed)} has its new lines.")
 
 
-def _with(task: CommandTask, **settings: object) -> CommandTask:
-    return replace(task, settings=task.settings.model_copy(update=settings))
-
-
-def _task(folder: Path, fields: dict[str, Any]) -> CommandTask:
-    unknown = {"title": "", "fail_to_pass": ["?"], "test": fields["test"] or "?"}
-    return CommandTask(folder.name, folder, CommandSettings(**fields | unknown), "")
+def _task(folder: Path, test: str | None = None, **fields: Any) -> CommandTask:
+    settings = CommandSettings(title="", fail_to_pass=["?"], test=test or "?", **fields)  # not known yet
+    return CommandTask(folder.name, folder, settings, "")
 
 
 def _language(diff: Diff) -> tuple[Language, str]:
@@ -349,8 +323,12 @@ def _ended(run: TestRun, when: str) -> TestRun:
     return run
 
 
-def _passed(run: TestRun) -> set[str]:
-    return passed_names(run.tests)
+def _always_passed(runs: list[TestRun]) -> set[str]:
+    return set.intersection(*(run.passed for run in runs))
+
+
+def _varied(runs: list[TestRun]) -> set[str]:
+    return set.union(*(run.passed for run in runs)) - _always_passed(runs)
 
 
 def _turned(befores: list[TestRun], afters: list[TestRun]) -> list[str]:
@@ -358,18 +336,12 @@ def _turned(befores: list[TestRun], afters: list[TestRun]) -> list[str]:
 
     One that a report lacks counts only if something broke in that run: else the fix merely gave it its name.
     """
-    turned = set.intersection(*map(_passed, afters))
+    turned = _always_passed(afters)
     for run in befores:
-        broke = not run.tests or any(
-            test.status in FAILING and test.name not in _failed(afters[0]) for test in run.tests
-        )
-        reported = {test.name for test in run.tests}
-        turned = turned - (reported - _failed(run)) if broke else set()
+        if run.tests and run.failed.keys() <= afters[0].failed.keys():
+            return []
+        turned -= {test.name for test in run.tests if test.name not in run.failed}
     return sorted(turned)
-
-
-def _failed(run: TestRun) -> set[str]:
-    return {test.name for test in run.tests if test.status in FAILING}
 
 
 def _lacks_dependency(diff: Diff, run: TestRun) -> bool:
@@ -381,22 +353,16 @@ def _lacks_dependency(diff: Diff, run: TestRun) -> bool:
 
 def _reported(before: TestRun, after: TestRun, turned: Collection[str]) -> list[HiddenTestResult]:
     """What a CI log would show of the commit's tests before it."""
-    anyway, known = _failed(after), {test.name for test in before.tests}
-    failures = [test for test in before.tests if test.status in FAILING and test.name not in anyway]
+    known = {test.name for test in before.tests}
+    failures = [test for name, test in before.failed.items() if name not in after.failed]
     return failures + [HiddenTestResult(name=name, status="error") for name in turned if name not in known]
 
 
 def _failures(run: TestRun) -> str:
-    failed = [test for test in run.tests if test.status in FAILING]
-    if not failed:
+    if (first := next(iter(run.failed.values()), None)) is None:
         return ""
-    count = f"{len(failed)} of {len(run.tests)} tests fail with the commit"
-    return f"{count}, such as {failed[0].name}:\n{failed[0].message[-800:]}"
-
-
-def _setup_advice(failure: SetupFailed, recipe: Recipe) -> str:
-    command = shlex.quote(recipe.install or "")
-    return f"The end of its log:\n{failure.log}\nCorrect this command, and give it as: --setup {command}"
+    count = f"{len(run.failed)} of {len(run.tests)} tests fail with the commit"
+    return f"{count}, such as {first.name}:\n{first.message[-800:]}"
 
 
 @cache
