@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -83,7 +84,7 @@ class BoundTool:
 
     @property
     def spec(self) -> ToolSpec:
-        schema = self.tool.arguments.model_json_schema()
+        schema = _json_schema(self.tool.arguments)
         spec = ToolSpec(self.name, self.tool.description, _plain(schema, schema.get("$defs", {})))
         if self.tool.compose:
             spec = self.tool.compose(spec, self)
@@ -116,6 +117,11 @@ def problems(error: ValidationError) -> str:
 
 def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+@cache  # each trial asks, and pydantic takes milliseconds
+def _json_schema(arguments: type[BaseModel]) -> Json:
+    return arguments.model_json_schema()
 
 
 def _plain(schema: Json, definitions: Json) -> Json:

@@ -46,14 +46,17 @@ FAMILIES: dict[str, tuple[Callable[[Files], set[str]], dict[str, str]]] = {
 PACKAGE = Path(agentlab.__file__).parent
 # The code that decides what a tool does and answers, and what each agent is told and offered.
 TOOL_CODE = ("edits/**/*.py", "gateway/tools.py")
+_OPENCODE_CODE = ("launch.py", "opencode/*.py", "opencode/*.js")
+_CLAUDE_CODE = ("launch.py", "claude.py", "../gateway/bridge.py")
+_CODEX_CODE = ("launch.py", "codex.py", "hook.sh", "../gateway/bridge.py")
 AGENT_CODE = {
     "builtin": ("builtin.py",),
-    "opencode": ("opencode/*.py", "opencode/*.js"),
-    "opencode2": ("opencode/*.py", "opencode/*.js"),
-    "claude": ("claude.py",),
-    "codex": ("codex.py",),
-    "omc": ("claude.py", "wrappers.py"),
-    "omx": ("codex.py", "wrappers.py"),
+    "opencode": _OPENCODE_CODE,
+    "opencode2": _OPENCODE_CODE,
+    "claude": _CLAUDE_CODE,
+    "codex": _CODEX_CODE,
+    "omc": (*_CLAUDE_CODE, "wrappers.py"),
+    "omx": (*_CODEX_CODE, "wrappers.py"),
 }
 
 
