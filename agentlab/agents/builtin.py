@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from agentlab.agents.launch import read
-from agentlab.agents.protocol import AgentSetup, ExpectedTools, Session
+from agentlab.agents.protocol import Agent, AgentSetup, ExpectedTools, Session
 from agentlab.config.stacks import INSTRUCTIONS
 from agentlab.core.errors import UserError
 from agentlab.core.files import decode
@@ -79,9 +79,10 @@ class _ModelError(Exception):
     pass
 
 
-class Builtin:
+class Builtin(Agent):
     version = _VERSION
     on_host = True
+    code = ("builtin.py",)
 
     def __init__(self, setup: AgentSetup) -> None:
         own = [ToolSpec(name, kind.__doc__ or "", _schema(kind)) for name, kind in _ARGUMENTS.items()]

@@ -82,6 +82,13 @@ class Claude(Cli):
     name, pinned, inside, config_home = "Claude Code", "2.1.358", "claude", ".claude"
     needs_ripgrep = False
     editors: tuple[str, ...] = _EDITORS
+    code: tuple[str, ...] = ("launch.py", "claude.py", "../gateway/bridge.py")
+    config_names = {".json": "settings.json", ".md": "CLAUDE.md"}
+
+    @staticmethod
+    def profiles(files: Files) -> set[str]:
+        names = (declared_name(files[path]) for path in files if re.fullmatch(r"agents/.+\.md", path))
+        return set(filter(None, names))
 
     def __init__(self, setup: AgentSetup) -> None:
         super().__init__(setup)

@@ -39,6 +39,9 @@ _DEFAULTS: Json = {
 
 class Codex(Cli):
     name, pinned, inside, config_home = "Codex", "0.177.3", "bin/codex", ".codex"
+    code: tuple[str, ...] = ("launch.py", "codex.py", "hook.sh", "../gateway/bridge.py")
+    config_names = {".toml": "config.toml", ".md": "AGENTS.md"}
+    profiles = staticmethod(of_codex)
 
     def __init__(self, setup: AgentSetup) -> None:
         super().__init__(setup)

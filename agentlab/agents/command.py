@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from agentlab.agents.launch import MOUNT, Binary, Launch, content_digest
-from agentlab.agents.protocol import AgentSetup, ExpectedTools, Session
+from agentlab.agents.protocol import Agent, AgentSetup, ExpectedTools, Session
 from agentlab.core.errors import choices
 from agentlab.core.hashing import digest
 from agentlab.sandbox import toolchain
@@ -21,7 +21,7 @@ _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 _SHELLS = ("sh", "bash", "dash", "zsh", "env")
 
 
-class CommandAgent:
+class CommandAgent(Agent):
     on_host = False
     expected = ExpectedTools(frozenset(), frozenset())
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from agentlab.agents.protocol import OWN_EDITOR, AgentSetup, ExpectedTools, Session
+from agentlab.agents.protocol import OWN_EDITOR, Agent, AgentSetup, ExpectedTools, Session
 from agentlab.config.arm import Arm
 from agentlab.config.settings import Wire
 from agentlab.config.stacks import parse
@@ -117,7 +117,7 @@ class Binary:
         return found[0] if found and ended.code == 0 else None
 
 
-class Cli(ABC):
+class Cli(Agent, ABC):
     """An agent that is a program: a release of it, or the user's own binary."""
 
     on_host = False

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from agentlab.config.arm import Arm
 from agentlab.config.settings import ModelName, ModelSettings
-from agentlab.config.stacks import layered
+from agentlab.config.stacks import Files, layered
 from agentlab.core.errors import UserError
 from agentlab.edits.tool import ToolSpec
 from agentlab.gateway.providers import Provider
@@ -90,6 +90,15 @@ class Agent(Protocol):
     version: str
     expected: ExpectedTools
     on_host: bool  # its loop runs in this process, so its sandbox needs no gateway
+    code: tuple[str, ...] = ()  # patterns in agents/ of what decides all that it is told and offered
+    config_names: Mapping[str, str] = {}  # what it calls a lone file of config, by suffix
+
+    def __init__(self, setup: AgentSetup) -> None: ...
+
+    @staticmethod
+    def profiles(files: Files) -> set[str]:
+        """The named agents that these files define."""
+        return set()
 
     def install(self, platform: Platform) -> dict[str, Path]:
         """Install it if need be. Returns the folders that its sandbox must mount, by name."""

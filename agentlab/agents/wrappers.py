@@ -62,6 +62,7 @@ class _Wrapper(Cli):
 
 class Omc(_Wrapper, Claude):
     package, pinned_wrapper, beneath, state_folder = "oh-my-claude-sisyphus", "5.5.0", "claude", ".omc"
+    code = (*Claude.code, "wrappers.py")
     editors = (*Claude.editors, *(f"mcp__plugin_oh-my-claudecode_t__{name}" for name in _OMC_EDITORS))
 
     def prepare(self, session: Session) -> Launch:
@@ -71,6 +72,7 @@ class Omc(_Wrapper, Claude):
 
 class Omx(_Wrapper, Codex):
     package, pinned_wrapper, beneath, state_folder = "oh-my-codex", "0.21.6", "codex", ".omx"
+    code = (*Codex.code, "wrappers.py")
 
     def furnish(self, session: Session, files: Mapping[str, bytes]) -> None:
         super().furnish(session, files)

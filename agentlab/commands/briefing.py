@@ -5,7 +5,6 @@ import math
 import random
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import fmean
 
@@ -33,32 +32,32 @@ EXTENDED = (
     "the run grew after its results could be seen, so its verdicts take stronger evidence. "
     "A run that names `planned_tasks` at its start may grow to that size freely"
 )
+ANYWAY = "To run it anyway, add `--pilot`."
 REHEARSAL = "rehearsal (a script: it costs nothing, and says nothing about real models)"
 
 
-@dataclass(frozen=True)
 class _WholeRun:
     """The run as it will stand, since separate calls fill one folder."""
 
-    arms: int
-    tasks: int
-    attempts: int
-    planned_tasks: int
-    repo_sizes: list[int]
-    sequential: bool
-    extensions: int
-    stopped: list[str]
+    def __init__(self, plan: Plan) -> None:
+        manifest = extended_manifest(plan)
+        assert manifest.design is not None
+        *earlier, self.last = manifest.design.plans
+        tasks = manifest.tasks.keys() - set(manifest.dropped)
+        self.arms, self.tasks, self.attempts = len(manifest.arms), len(tasks), manifest.attempts
+        self.extended = any(len(entry.tasks) >= smallest_design(2) for entry in earlier)
+        self.stopped = manifest.design.stopped
+        self._repos = list(Counter(repo for task in tasks if (repo := manifest.tasks[task].repo)).values())
 
-    def outlook(self, tasks: int) -> str:
-        return outlook(
-            self.arms, tasks, self.attempts, repo_sizes=self.repo_sizes, sequential=self.sequential
-        )
+    def outlook(self, arms: int, tasks: int) -> str:
+        return outlook(arms, tasks, self.attempts, repo_sizes=self._repos, sequential=self.last.sequential)
 
-
-@dataclass(frozen=True)
-class _Cost:
-    dollars: float | None  # None: the model has no price
-    basis: str
+    def affordable(self, budget: float, each: float) -> str:
+        """What can be learnt for so many dollars."""
+        arms = max(self.arms, 2)
+        tasks = min(int(budget / (each * arms * self.attempts)), MOST_TASKS)
+        found = self.outlook(arms, tasks)
+        return f"${budget:,.2f} is about {counted(tasks, 'task')} at ${each:,.3f} a trial. {found}"
 
 
 def checked_plan(experiment: Experiment, *, dry_run: bool = False) -> Plan:
@@ -86,8 +85,12 @@ def checked(plan: Plan, *, dry_run: bool) -> Plan:
 
 
 def refuse_too_small(plan: Plan) -> None:
-    if _may_be_refused(plan) and plan.missing():
-        _refuse(_why_refused(plan, _as_it_will_stand(plan)))
+    if not _is_excused(plan.experiment) and plan.missing():
+        _refuse(_why_refused(plan, _WholeRun(plan)))
+
+
+def _is_excused(experiment: Experiment) -> bool:
+    return experiment.model.synthetic or experiment.settings.pilot
 
 
 def _refuse(why: str | None) -> None:
@@ -95,26 +98,18 @@ def _refuse(why: str | None) -> None:
         raise UserError(f"{why} Nothing was spent.")
 
 
-def _may_be_refused(plan: Plan) -> bool:
-    return not (plan.experiment.model.synthetic or plan.experiment.settings.pilot)
-
-
 def _why_refused(plan: Plan, whole: _WholeRun) -> str | None:
-    if plan.forks:
-        return _too_few_forks(plan.forks, whole)
-    return _too_small(plan.experiment, whole.arms, whole.planned_tasks, sequential=whole.sequential)
-
-
-def _too_few_forks(forks: Forks, whole: _WholeRun) -> str | None:
-    fewest, anyway = smallest_design(max(whole.arms, 2)), "To run it anyway, add `--pilot`."
-    if len(forks.points) == 1 and whole.attempts < FEWEST_FORKS:
+    if plan.forks is None:
+        tasks = whole.last.planned_tasks or whole.tasks
+        return _too_small(plan.experiment, whole.arms, tasks, sequential=whole.last.sequential)
+    if len(plan.forks.points) == 1 and whole.attempts < FEWEST_FORKS:
         return (
-            f"Fewer than {FEWEST_FORKS} attempts can give no verdict on a trial, whatever happens. {anyway}"
+            f"Fewer than {FEWEST_FORKS} attempts can give no verdict on a trial, whatever happens. {ANYWAY}"
         )
-    if len(forks.points) > 1 and whole.tasks < fewest:
+    if len(plan.forks.points) > 1 and whole.tasks < (fewest := smallest_design(max(whole.arms, 2))):
         return (
             f"Forks in {counted(whole.tasks, 'task')} can give no verdict, whatever happens. That takes at least "
-            f"{fewest}. Run more tasks first, or fork one trial, with `--task` and `--attempt`. {anyway}"
+            f"{fewest}. Run more tasks first, or fork one trial, with `--task` and `--attempt`. {ANYWAY}"
         )
     return None
 
@@ -123,21 +118,22 @@ def _too_small(experiment: Experiment, arms: int, tasks: int, *, sequential: boo
     settings, arms = experiment.settings, max(arms, 2)
     is_rate = any(name in settings.metric for name in GRADED_METRICS)
     fewest = smallest_design(arms if is_rate else 2, sequential=sequential)
-    if experiment.model.synthetic or settings.pilot or tasks >= fewest:
+    if _is_excused(experiment) or tasks >= fewest:
         return None
     enough = tasks_needed(Population(), 0.1, arms, min(settings.attempts, MOST_ATTEMPTS), POWER)
     return (
         f"{counted(tasks, 'task')} can give no verdict on {settings.metric} among {arms} arms, whatever happens. "
         f"That takes at least {fewest}, and about {enough} to find a gain of 10 points in pass rate. "
         "Mine tasks from your own history with `--repo PATH --limit N`, or name more with `--tasks` or a [dataset]. "
-        "To run it anyway, add `--pilot`."
+        + ANYWAY
     )
 
 
 def describe(plan: Plan) -> str:
     experiment, arms, missing = plan.experiment, plan.arms, plan.missing()
-    cost, whole = _estimate(plan, missing), _as_it_will_stand(plan)
-    settings = experiment.settings
+    (cost, basis), whole = _estimate(plan, missing), _WholeRun(plan)
+    settings, budget = experiment.settings, experiment.settings.limits.max_cost
+    spent = Spend(plan.folder.path).spent
     models = ", ".join(dict.fromkeys(str(arm.setup.model) for arm in arms))
     waves = f"wave {settings.wave}" if settings.wave else counted(settings.attempts, "attempt")
     design = f"{counted(len(arms), 'arm')} x {counted(len(plan.tasks), 'task')} x {waves}"
@@ -153,15 +149,15 @@ def describe(plan: Plan) -> str:
         **({"shared": settings.shared_config} if settings.shared_config else {}),
         "trials": f"{design}; {len(missing)} to run",
         "sandbox": f"{plan.sandbox.name}, {where}",
-        "budget": f"${Spend(plan.folder.path).spent:.2f} spent of ${settings.limits.max_cost:.2f}",
-        "will cost": _cost_in_words(plan, cost),
+        "budget": f"${spent:.2f} spent of ${budget:.2f}",
+        "will cost": basis if cost is None else _cost_in_words(plan, cost, basis, budget - spent),
         "run folder": plan.folder.path,
-        "outlook": whole.outlook(whole.tasks),
+        "outlook": whole.outlook(whole.arms, whole.tasks),
     }
     if plan.forks:
         lines |= _about_forks(plan.forks, f"{waves}; {len(missing)} to run", len(arms))
-    elif cost and cost.dollars and math.isfinite(settings.limits.max_cost):
-        lines["can buy"] = _affordable(whole, settings.limits.max_cost, cost.dollars / len(missing))
+    elif cost and math.isfinite(budget):
+        lines["can buy"] = whole.affordable(budget, cost / len(missing))
     if plan.stops_early:
         lines["stopping"] = f"an arm stops once its verdict on {settings.metric} is sure or hopeless"
     elif settings.stop_early:
@@ -172,9 +168,9 @@ def describe(plan: Plan) -> str:
         lines["stopped"] = (
             f"{', '.join(stopped)}: no more trials, on new tasks either, without `--no-stop-early`"
         )
-    if whole.extensions:
+    if whole.extended:
         lines["extension"] = EXTENDED
-    if missing and _may_be_refused(plan) and (why := _why_refused(plan, whole)):
+    if missing and not _is_excused(experiment) and (why := _why_refused(plan, whole)):
         lines["refused"] = why
     if online := sum(bool(task.about.network) for task in plan.tasks):
         lines["network"] = f"the agent has it in {counted(online, 'task')}, and could fetch a solution"
@@ -199,62 +195,26 @@ def _arm(arm: PreparedArm) -> str:
     return arm.name + (f" ({', '.join(traits)})" if traits else "")
 
 
-def _as_it_will_stand(plan: Plan) -> _WholeRun:
-    manifest = extended_manifest(plan)
-    assert manifest.design is not None
-    last, tasks = manifest.design.plans[-1], manifest.tasks.keys() - set(manifest.dropped)
-    repos = Counter(repo for task in tasks if (repo := manifest.tasks[task].repo))
-    return _WholeRun(
-        arms=len(manifest.arms),
-        tasks=len(tasks),
-        attempts=manifest.attempts,
-        planned_tasks=last.planned_tasks or len(tasks),
-        repo_sizes=list(repos.values()),
-        sequential=last.sequential,
-        extensions=sum(len(earlier.tasks) >= smallest_design(2) for earlier in manifest.design.plans[:-1]),
-        stopped=list(manifest.design.stopped),
-    )
-
-
-def _affordable(whole: _WholeRun, budget: float, each: float) -> str:
-    """What can be learnt for so many dollars."""
-    arms = max(whole.arms, 2)
-    tasks = min(int(budget / (each * arms * whole.attempts)), MOST_TASKS)
-    found = replace(whole, arms=arms).outlook(tasks)
-    return f"${budget:,.2f} is about {counted(tasks, 'task')} at ${each:,.3f} a trial. {found}"
-
-
-def _estimate(plan: Plan, missing: list[Trial]) -> _Cost | None:
-    """None if nothing will be paid for."""
+def _estimate(plan: Plan, missing: list[Trial]) -> tuple[float | None, str]:
+    """Dollars and what they go by; or None, and what to say instead."""
     if not missing or plan.experiment.model.synthetic:
-        return None
+        return None, "nothing"
     costs, models = _costs_so_far(plan.folder), [str(trial.arm.setup.model) for trial in missing]
     means = {model: fmean(costs[model]) for model in costs.keys() & models}
-    untried = [trial for trial, model in zip(missing, models, strict=True) if model not in means]
-    if untried and plan.forks and len(set(models)) == 1:
-        rests = [point.rest_cost_usd for point in plan.forks.points if point.rest_cost_usd is not None]
-        if rests:
-            return _Cost(
-                fmean(rests) * len(missing), "from what the trials cost after that step; the replay is free"
-            )
+    known = sum(means.get(model, 0) for model in models)
+    if not (untried := [trial for trial, model in zip(missing, models, strict=True) if model not in means]):
+        return known, f"from the mean of {sum(len(costs[model]) for model in means)} finished trials"
+    points = plan.forks.points if plan.forks and len(set(models)) == 1 else []
+    if rests := [point.rest_cost_usd for point in points if point.rest_cost_usd is not None]:
+        return fmean(rests) * len(missing), "from what the trials cost after that step; the replay is free"
     if (guessed := _guess(untried)) is None:
-        return _Cost(None, "the model has no price")
-    basis = (
-        "a guess from typical token counts, which can be wrong several times over"
-        if untried
-        else f"from the mean of {sum(len(costs[model]) for model in means)} finished trials"
-    )
-    return _Cost(guessed + sum(means.get(model, 0) for model in models), basis)
+        return None, "unknown: the model has no price"
+    return guessed + known, "a guess from typical token counts, which can be wrong several times over"
 
 
-def _cost_in_words(plan: Plan, cost: _Cost | None) -> str:
-    if cost is None or cost.dollars is None:
-        return f"unknown: {cost.basis}" if cost else "nothing"
-    left = plan.experiment.settings.limits.max_cost - Spend(plan.folder.path).spent
-    warning = (
-        ". That is more than is left of max_cost, so the run would stop early" if cost.dollars > left else ""
-    )
-    return f"about ${cost.dollars:,.2f} ({cost.basis}){', if no arm stops early' * plan.stops_early}{warning}"
+def _cost_in_words(plan: Plan, cost: float, basis: str, left: float) -> str:
+    warning = ". That is more than is left of max_cost, so the run would stop early" if cost > left else ""
+    return f"about ${cost:,.2f} ({basis}){', if no arm stops early' * plan.stops_early}{warning}"
 
 
 def _costs_so_far(run: RunFolder) -> dict[str, list[float]]:

@@ -1,8 +1,8 @@
 """What a project offers: its arms, tasks, agents and experiments. Nothing is run, fetched or installed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from agentlab.agents import AGENTS
 from agentlab.agents.protocol import Agent
@@ -12,21 +12,29 @@ from agentlab.core.errors import UserError, choices
 from agentlab.core.project import Kind, Project
 from agentlab.runner.arm import prepare
 from agentlab.runner.selection import project_tasks, task_folders
-from agentlab.sandbox.programs import NotInstalled, host, looking_only
+from agentlab.sandbox.programs import NotInstalled, Platform, host, looking_only
 from agentlab.tasks.kinds import load_task
 
 
-@dataclass(frozen=True)
-class Listing:
-    columns: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-    broken: dict[str, str]  # why, by name
-
-
-def listing(topic: str, project: Project) -> Listing:
+def listing(topic: str, project: Project) -> tuple[list[list[str]], dict[str, str]]:
+    """A table under its heading, and by name why the others are broken."""
     if topic not in TOPICS:
         raise UserError(f"there is no list of {topic!r}. {choices(topic, TOPICS)}")
-    return TOPICS[topic](project)
+    heading, cells = TOPICS[topic]
+    rows, broken = [heading.split(", ")], {}
+    for name, source in _entries(topic, project):
+        try:
+            rows.append([name, *("-" if cell is None else str(cell) for cell in cells(source, project))])
+        except (UserError, OSError) as error:
+            broken[name] = str(error)
+    return rows, broken
+
+
+def _entries(topic: str, project: Project) -> list[tuple[str, Path | str]]:
+    if topic == "agents":
+        return [(name, name) for name in AGENTS]
+    kind: Kind = "arm" if topic == "arms" else "experiment"
+    return sorted((project_tasks(project) if topic == "tasks" else project.available(kind)).items())
 
 
 def stock_agent(name: str, project: Project) -> Agent:
@@ -36,68 +44,46 @@ def stock_agent(name: str, project: Project) -> Agent:
     return prepare(Arm(name, nowhere, ArmSettings(agent=name, tools=[])), experiment, {}).agent
 
 
-def is_installed(agent: Agent) -> bool:
+def is_installed(install: Callable[[Platform], object]) -> bool:
     try:
         with looking_only():
-            agent.install(host())
+            install(host())
     except NotInstalled:
         return False
     return True
 
 
-def _agents(project: Project) -> Listing:
-    agents = {name: stock_agent(name, project) for name in AGENTS}
-    rows: list[tuple[str, ...]] = [
-        (name, agent.version, "yes" if is_installed(agent) else "on first use")
-        for name, agent in agents.items()
-    ]
-    return Listing(("agent", "default version", "installed"), rows, {})
+def _agent(name: str, project: Project) -> tuple[object, ...]:
+    agent = stock_agent(name, project)
+    return agent.version, "yes" if is_installed(agent.install) else "on first use"
 
 
-def _arms(project: Project) -> Listing:
-    def cells(path: Path) -> tuple[object, ...]:
-        settings = load_arm(path).settings
-        if settings.command is None and settings.agent not in (None, *AGENTS):
-            raise UserError(
-                f"{path}: unknown agent {settings.agent!r}. {choices(settings.agent or '', AGENTS)}"
-            )
-        return settings.agent or ("command" if settings.command else "any"), settings.description
-
-    return _files(project, "arm", ("agent", "description"), cells)
+def _arm(path: Path, _: Project) -> tuple[object, ...]:
+    settings = load_arm(path).settings
+    if settings.command is None and settings.agent not in (None, *AGENTS):
+        raise UserError(f"{path}: unknown agent {settings.agent!r}. {choices(settings.agent or '', AGENTS)}")
+    return settings.agent or ("command" if settings.command else "any"), settings.description
 
 
-def _tasks(project: Project) -> Listing:
-    def cells(path: Path) -> tuple[object, ...]:
-        about = load_task(path).about
-        return about.language, about.difficulty, about.category, about.tests, about.title
-
-    return _files(project, "task", ("language", "difficulty", "category", "tests", "title"), cells)
+def _task(path: Path, _: Project) -> tuple[object, ...]:
+    about = load_task(path).about
+    return about.language, about.difficulty, about.category, about.tests, about.title
 
 
-def _experiments(project: Project) -> Listing:
-    def cells(path: Path) -> tuple[object, ...]:
-        experiment = load_experiment(path)
-        settings = experiment.settings
-        arms = [project.path_of("arm", name) for name in experiment.arms]
-        if settings.dataset or settings.repository:
-            tasks: object = "data set" if settings.dataset else "mined"
-        else:
-            tasks = sum(len(task_folders(project, name)) for name in experiment.tasks)
-        return len(arms), tasks, settings.attempts, settings.description
-
-    return _files(project, "experiment", ("arms", "tasks", "attempts", "description"), cells)
+def _experiment(path: Path, project: Project) -> tuple[object, ...]:
+    experiment = load_experiment(path)
+    settings = experiment.settings
+    arms = [project.path_of("arm", name) for name in experiment.arms]
+    if settings.dataset or settings.repository:
+        tasks: object = "data set" if settings.dataset else "mined"
+    else:
+        tasks = sum(len(task_folders(project, name)) for name in experiment.tasks)
+    return len(arms), tasks, settings.attempts, settings.description
 
 
-def _files(
-    project: Project, kind: Kind, columns: tuple[str, ...], cells: Callable[[Path], tuple[object, ...]]
-) -> Listing:
-    found = Listing((kind, *columns), [], {})
-    for name, path in sorted((project_tasks(project) if kind == "task" else project.available(kind)).items()):
-        try:
-            found.rows.append((name, *("-" if cell is None else str(cell) for cell in cells(path))))
-        except (UserError, OSError) as error:
-            found.broken[name] = str(error)
-    return found
-
-
-TOPICS = {"experiments": _experiments, "arms": _arms, "tasks": _tasks, "agents": _agents}
+TOPICS: dict[str, tuple[str, Callable[[Any, Project], tuple[object, ...]]]] = {
+    "experiments": ("EXPERIMENT, ARMS, TASKS, ATTEMPTS, DESCRIPTION", _experiment),
+    "arms": ("ARM, AGENT, DESCRIPTION", _arm),
+    "tasks": ("TASK, LANGUAGE, DIFFICULTY, CATEGORY, TESTS, TITLE", _task),
+    "agents": ("AGENT, DEFAULT VERSION, INSTALLED", _agent),
+}

@@ -5,7 +5,8 @@ import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout
-from itertools import groupby
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ from typer import Argument, Option
 import agentlab as lab
 from agentlab.commands.edit import edit, mcp
 from agentlab.commands.publish import publish
-from agentlab.config.parameters import HELP, OF_FORK, OF_MATRIX, OF_MINE, OF_RUN, takes
+from agentlab.config.parameters import OF_FORK, OF_MATRIX, OF_MINE, OF_RUN, Help, of_run, takes
 from agentlab.core.errors import InfraError, UserError, explaining_full_disk
 from agentlab.core.words import aligned
 
@@ -30,12 +31,11 @@ Verdicts = Annotated[Path | None, Option(help="A table that says which of the lo
 DryRun = Annotated[bool, Option("--dry-run", help="Check the input, show the plan and stop.")]
 
 
-def _flag(name: str, kind: type | None = None) -> object:
-    declared = HELP[name]
+def _flag(name: str, key: Help) -> object:
     flag = name.replace("_", "-")
-    spelling = f"--{flag}/--no-{flag}" if (kind or declared.kind) is bool else f"--{flag}"
-    option = Option(spelling, help=declared.text, metavar=declared.metavar, show_default=False)
-    return Annotated[(kind or declared.kind) | None, option]
+    spelling = f"--{flag}/--no-{flag}" if key.kind is bool else f"--{flag}"
+    option = Option(spelling, help=key.text, metavar=key.metavar, show_default=False)
+    return Annotated[key.kind | None, option]
 
 
 @takes(OF_RUN, _flag)
@@ -62,7 +62,7 @@ def study(experiment: Experiment = None, dry_run: DryRun = False, **parameters: 
     _conclude(run, f"Report: {run / 'report' / 'index.html'}")
 
 
-@takes(["sandbox", "jobs"], _flag)
+@takes(of_run("sandbox jobs"), _flag)
 def evaluate(
     run: Run = None,
     regrade: Annotated[
@@ -74,39 +74,10 @@ def evaluate(
     _conclude(lab.evaluate(run, regrade=regrade, **parameters))
 
 
-def _text(about: str, metavar: str) -> Any:
-    return Option(help=about, metavar=metavar, show_default=False)
-
-
 @takes(OF_FORK, _flag)
-def fork(
-    run: Run = None,
-    arm: Annotated[str | None, _text("The arm whose trials are forked.", "ARM")] = None,
-    task: Annotated[str | None, _text("The trial's task. With --at: only these tasks.", "TASK")] = None,
-    attempt: Annotated[int | None, _text("Its attempt. Default: 1, or with --at all.", "N")] = None,
-    step: Annotated[
-        int | None, _text("The last reply to replay. The change holds for its calls.", "N")
-    ] = None,
-    at: Annotated[
-        str | None, _text("Fork each trial at its first non_exact, retry_loop ...", "EVENT")
-    ] = None,
-    into: Annotated[str | None, _text("The change: the edit tools of this arm.", "ARM")] = None,
-    message: Annotated[str | None, _text("The change: this is said to the model.", "TEXT")] = None,
-    model: Annotated[str | None, _text("The change: this model goes on.", "PROVIDER/ID")] = None,
-    attempts: Annotated[
-        int | None, _text("Forks of a trial in each arm. Default: 10 of one, 3 of many.", "N")
-    ] = None,
-    out: Annotated[Path | None, _text("The forks' run folder. Default: in RUN/forks/.", "FOLDER")] = None,
-    experiment: Annotated[
-        str | None, _text("The run's experiment file, if not in data/experiments.", "FILE")
-    ] = None,
-    dry_run: DryRun = False,
-    **parameters: Any,
-) -> None:
+def fork(run: Run = None, dry_run: DryRun = False, **parameters: Any) -> None:
     """Restart recorded trials at a step, with one change and without. Run again, it does what is missing."""
-    where = {"arm": arm, "task": task, "attempt": attempt, "step": step, "at": at}
-    how = {"into": into, "message": message, "model": model, "attempts": attempts, "experiment": experiment}
-    folder = lab.fork(run, out=out, dry_run=dry_run, **where, **how, **parameters)
+    folder = lab.fork(run, dry_run=dry_run, **parameters)
     if not dry_run:
         from agentlab.views import write_report
 
@@ -122,7 +93,7 @@ def merge(
     print(f"{merged} now holds {len(lab.load(merged).trials)} trials.")
 
 
-@takes(["tasks", "sandbox", "jobs"], _flag)
+@takes(of_run("tasks sandbox jobs"), _flag)
 def check(
     experiment: Annotated[
         str | None, Argument(help="An experiment, or a folder of tasks.", show_default=False)
@@ -211,7 +182,6 @@ def export(
     verdicts: Verdicts = None,
 ) -> None:
     """Write trajectories, tables or predictions for other tools."""
-
     results = lab.load(path, verdicts=verdicts)
     _warn(results.warnings)
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
@@ -273,9 +243,8 @@ def listing(
 
     project, blocks = Project.find(), []
     for name in [topic.removesuffix("s") + "s"] if topic else catalog.TOPICS:
-        found = catalog.listing(name, project)
-        lines = _table([[column.upper() for column in found.columns], *found.rows])
-        lines += (one_line(f"{entry} is broken: {why}") for entry, why in found.broken.items())
+        rows, broken = catalog.listing(name, project)
+        lines = _table(rows) + [one_line(f"{entry} is broken: {why}") for entry, why in broken.items()]
         blocks.append("\n".join(lines))
     print(*blocks, sep="\n\n")
 
@@ -294,16 +263,14 @@ def doctor(experiment: Experiment = None) -> None:
     from agentlab.config.experiment import load_experiment
     from agentlab.core.project import Project
 
-    checks = examine(Project.find())
-    lines = zip(checks, _table([(check.state, check.name, check.detail) for check in checks]), strict=True)
-    for topic, group in groupby(lines, lambda pair: pair[0].topic):
-        print(topic.capitalize(), *(f"  {line}" for _, line in group), sep="\n")
+    topics = examine(Project.find())
+    lines = iter(_table(checks := list(chain(*topics.values()))))  # as one table, so that all topics line up
+    for topic, own in topics.items():
+        print(topic, *islice(lines, len(own)), sep="\n  ")
     print(f"\n{LOGINS}\n")
     study = one_line(f"agentlab study {experiment or ''}")
-    if found := obstacles(experiment, checks):
-        print(
-            f"`{study}` cannot run:", *(f"  {one_line(s)}" for s in "\n".join(found).splitlines()), sep="\n"
-        )
+    if found := obstacles(experiment, topics):
+        print(f"`{study}` cannot run:", *map(one_line, "\n".join(found).splitlines()), sep="\n  ")
         raise typer.Exit(1)
     if load_experiment(experiment).settings.dataset:
         print(f"The data set was not fetched, so `{study}` may still need a language server, or more disk.")
@@ -312,7 +279,7 @@ def doctor(experiment: Experiment = None) -> None:
         print(f"Nothing here stops `{study}`.{unneeded}")
 
 
-@takes(OF_MATRIX, lambda name: _flag(name, str))
+@takes(OF_MATRIX, lambda name, key: _flag(name, replace(key, kind=str)))
 def matrix(
     experiment: Experiment = None,
     parallelism: Annotated[
@@ -343,8 +310,6 @@ def matrix_job(
 
 def matrix_summary(run: Annotated[Path, Argument(help="The jobs' run folders, merged.")]) -> None:
     """Write summary.md and the report, and say there what the plan on standard input still lacks."""
-    from dataclasses import replace
-
     from agentlab.commands.matrix import read_matrix, shortfalls
     from agentlab.views import write_report, write_summary
 

@@ -9,7 +9,7 @@ from agentlab.commands.stages import evaluate
 from agentlab.config.experiment import load_experiment
 from agentlab.config.parameters import OF_FORK, takes
 from agentlab.core.errors import UserError, choices
-from agentlab.core.parameters import Names, as_count, as_flag, as_names, as_text, is_unset
+from agentlab.core.parameters import as_count, as_flag, as_names, as_text, is_unset
 from agentlab.core.progress import say
 from agentlab.core.records import NON_EXACT, SCORED
 from agentlab.core.run_folder import FORKS, RunFolder
@@ -24,32 +24,18 @@ ATTEMPTS_OF_ONE, ATTEMPTS_OF_MANY = 10, 3
 
 
 @takes(OF_FORK)
-def fork(
-    run: str | Path | None = None,
-    *,
-    arm: str | None = None,
-    task: Names = None,
-    attempt: int | None = None,
-    step: int | None = None,
-    at: str | None = None,
-    into: str | None = None,
-    message: str | None = None,
-    model: str | None = None,
-    attempts: int | None = None,
-    out: str | Path | None = None,
-    experiment: str | Path | None = None,
-    dry_run: bool = False,
-    **parameters: Any,
-) -> Path:
+def fork(run: str | Path | None = None, *, dry_run: bool = False, **parameters: Any) -> Path:
     """Restart recorded trials of `arm` at a step, with one change and without, and return the forks' graded run folder.
 
     Where: one trial's `step`, or each trial's first event `at` (`non_exact`, or a pattern such as `retry_loop`).
     What changes: the edit tools become those of the arm `into`, a `message` is added, or another `model` goes on.
     """
-    source, at, step = RunFolder(locate(out=run)), as_text(at), as_count("step", step)
-    manifest, attempt, tasks = source.manifest(), as_count("attempt", attempt), as_names(task)
-    changes = {"into": as_text(into), "message": as_text(message), "model": as_text(model)}
-    if (name := Path(as_text(arm) or "").name) not in manifest.arms:
+    given = dict.fromkeys(OF_FORK) | parameters
+    source, at, step = RunFolder(locate(out=run)), as_text(given["at"]), as_count("step", given["step"])
+    manifest, arm = source.manifest(), as_text(given["arm"]) or ""
+    attempt, tasks = as_count("attempt", given["attempt"]), as_names(given["task"])
+    changes = {name: as_text(given[name]) for name in ("into", "message", "model")}
+    if (name := Path(arm).name) not in manifest.arms:
         raise UserError(f"name the arm of {source.path} to fork, with `arm`. {choices(name, manifest.arms)}")
     if manifest.forks:
         raise UserError(f"{source.path} holds forks. Fork the run that they come from, {manifest.forks.run}.")
@@ -61,36 +47,28 @@ def fork(
         places, searched = _events(source, name, at, tasks, attempt)
         usual = "-".join([name, at, *(tasks or ())[:3], *[str(attempt)] * bool(attempt)])
     elif step and not at and tasks and len(tasks) == 1:
-        places, searched = [_scored(source, name, (tasks[0], attempt or 1, step))], {}
+        if not (trial := source.trial(name, tasks[0], attempt or 1)).is_scored():
+            raise UserError(f"{source.path} has no scored trial {trial}. See `lab.load(run).trials`.")
+        places, searched = [(trial.task, trial.attempt, step)], {}
         usual = "-".join(map(str, [name, *places[0]]))
     else:
         raise UserError(
             "say where to fork: either one `task` and its `step`, or `at` an event in every trial."
         )
-    folder = source.path / FORKS / usual if is_unset(out) else locate(out=out)
-    if is_unset(attempts):
-        begun = RunFolder(folder).manifest().attempts if RunFolder(folder).exists() else None
-        attempts = begun or (ATTEMPTS_OF_ONE if len(places) == 1 else ATTEMPTS_OF_MANY)
-    loaded = load_experiment(
-        as_text(experiment) or manifest.experiment, parameters | {"attempts": attempts, "out": folder}
-    )
-    dry_run = as_flag("dry_run", dry_run)
-    plan = checked(
-        plan_forks(loaded, ForkRequest(source, str(arm), at, places, searched, **changes)), dry_run=dry_run
-    )
+    folder = source.path / FORKS / usual if is_unset(given["out"]) else locate(out=given["out"])
+    own = {name: given[name] for name in ("attempts", "max_cost", "jobs", "pilot")} | {"out": folder}
+    if is_unset(own["attempts"]):
+        default = ATTEMPTS_OF_ONE if len(places) == 1 else ATTEMPTS_OF_MANY
+        own["attempts"] = begun.attempts if (begun := RunFolder(folder).recorded()) else default
+    experiment = load_experiment(as_text(given["experiment"]) or manifest.experiment, own)
+    dry_run, request = as_flag("dry_run", dry_run), ForkRequest(source, arm, at, places, searched, **changes)
+    plan = checked(plan_forks(experiment, request), dry_run=dry_run)
     say(describe(plan))
     if not dry_run:
         carry_out(plan)
         if plan.folder.exists():
-            evaluate(folder, jobs=parameters.get("jobs"))
+            evaluate(folder, jobs=given["jobs"])
     return folder
-
-
-def _scored(run: RunFolder, arm: str, place: Place) -> Place:
-    trial = run.trial(arm, *place[:2])
-    if not trial.is_scored():
-        raise UserError(f"{run.path} has no scored trial {trial}. See `lab.load(run).trials`.")
-    return place
 
 
 def _events(
@@ -108,11 +86,8 @@ def _events(
         found = results.edits[results.edits["match"].isin([NON_EXACT])]
     else:
         found = findings(results).rename(columns={"first_step": "step"}).query("pattern == @event")
-    firsts = (
-        found.merge(trials[["task", "arm", "attempt"]])
-        .groupby(["task", "attempt"], as_index=False)[["step"]]
-        .min()
-    )
+    found = found.merge(trials[["task", "arm", "attempt"]])
+    firsts = found.groupby(["task", "attempt"], as_index=False)[["step"]].min()
     if firsts.empty:
         raise UserError(
             f"none of the {len(trials)} scored trials of {arm} shows {event}, so there is nothing to fork."

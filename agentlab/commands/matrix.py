@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from agentlab.commands.briefing import check_metric, describe, refuse_too_small
-from agentlab.config.experiment import Experiment, load_experiment
+from agentlab.config.experiment import load_experiment
 from agentlab.config.validation import validate
 from agentlab.core.errors import UserError, choices
 from agentlab.core.files import decode
@@ -45,7 +45,12 @@ class Matrix(BaseModel):
 def make_matrix(name: str | None, parameters: Mapping[str, Any], parallelism: object = None) -> Matrix:
     """Refuses here, once, what every job would refuse."""
     experiment = load_experiment(name, parameters)
-    _refuse_too_many(experiment)
+    waves, arms = experiment.settings.attempts, len(experiment.arms)
+    if waves * arms > MOST_JOBS:
+        raise UserError(
+            f"{waves} waves of {arms} arms are {waves * arms} jobs, and a GitHub matrix holds at most "
+            f"{MOST_JOBS}. Run fewer waves or arms."
+        )
     check_metric(experiment)
     refuse_too_small(plan := make_plan(experiment))
     jobs, budget = _jobs(plan), experiment.settings.limits.max_cost
@@ -60,15 +65,6 @@ def make_matrix(name: str | None, parameters: Mapping[str, Any], parallelism: ob
         job_max_cost=budget / len(jobs) if math.isfinite(budget) else None,
         price_day=price_day(plan),
     )
-
-
-def _refuse_too_many(experiment: Experiment) -> None:
-    waves, arms = experiment.settings.attempts, len(experiment.arms)
-    if waves * arms > MOST_JOBS:
-        raise UserError(
-            f"{waves} waves of {arms} arms are {waves * arms} jobs, and a GitHub matrix holds at most "
-            f"{MOST_JOBS}. Run fewer waves or arms."
-        )
 
 
 def _jobs(plan: Plan) -> list[Job]:

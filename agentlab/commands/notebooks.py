@@ -35,6 +35,11 @@ class QuietManager(AsyncKernelManager):
         """Jupyter interrupts a kernel before it shuts it down, which the kernel reports as if a person had."""
 
 
+def private_sockets(name: str) -> dict[str, str]:
+    """For a kernel, so that no other user of the machine can listen to it."""
+    return {"transport": "ipc", "ip": str(janitor.scratch_root() / name)}
+
+
 def execute_stages(project: Project, run: Path, parameters: Mapping[str, Any]) -> None:
     logging.getLogger("papermill").setLevel(logging.ERROR)
     (run / "notebooks").mkdir(parents=True, exist_ok=True)
@@ -50,8 +55,7 @@ def _execute(source: Path, executed: Path, parameters: Mapping[str, Any]) -> Non
     """Each notebook gets the parameters that it declares."""
     declared = papermill.inspect_notebook(source)
     given = {name: value for name, value in parameters.items() if name in declared and value is not None}
-    # Sockets in a private folder, so that no other user of the machine can listen to the kernel.
-    config = Config({"KernelManager": {"transport": "ipc", "ip": str(janitor.scratch_root() / source.stem)}})
+    config = Config({"KernelManager": private_sockets(source.stem)})
     options = {"progress_bar": False, "start_timeout": 180, "config": config}
     options["kernel_manager_class"] = QuietManager
     draft = janitor.scratch_root() / executed.name
@@ -105,9 +109,8 @@ def with_derived_parameters(notebook: Path) -> str:
     for cell in content["cells"]:
         own, mark, _ = "".join(cell["source"]).partition(DERIVED_BELOW)
         if mark:
-            cell["source"] = "\n".join([own + mark, *notebook_cell(DERIVED[notebook.stem])]).splitlines(
-                keepends=True
-            )
+            lines = [own + mark, *notebook_cell(DERIVED[notebook.stem])]
+            cell["source"] = "\n".join(lines).splitlines(keepends=True)
     return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
 
 

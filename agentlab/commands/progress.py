@@ -49,10 +49,8 @@ def progress(
     if not isinstance(results, Results):
         raise UserError(f"Expected what lab.load(path) returns, and got {type(results).__name__}.")
     trials = logged_outcomes(results)
-    named, most = (
-        named_trials(trials, task, arm, attempt),
-        0 if cases in (0, "0") else as_count("cases", cases),
-    )
+    named = named_trials(trials, task, arm, attempt)
+    most = 0 if cases in (0, "0") else as_count("cases", cases)
     if results.manifest is None and most is None:
         raise UserError(
             "Steps can be graded only in a run folder, which holds the hidden tests. Load one, alone."

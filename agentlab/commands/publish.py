@@ -119,13 +119,12 @@ def _execute(path: Path, notebook: "NotebookNode") -> None:
     from nbclient import NotebookClient
     from nbclient.exceptions import CellExecutionError, DeadKernelError
 
-    from agentlab.commands.notebooks import QuietManager, interruptibly
+    from agentlab.commands.notebooks import QuietManager, interruptibly, private_sockets
     from agentlab.core.secrets import Redactor
-    from agentlab.sandbox import janitor
 
-    # Sockets in a private folder, so that no other user of the machine can listen to the kernel.
-    sockets = {"transport": "ipc", "ip": str(janitor.scratch_root() / "publish")}
-    manager = QuietManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **sockets)
+    manager = QuietManager(
+        kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **private_sockets("publish")
+    )
     client = NotebookClient(notebook, manager, startup_timeout=180, coalesce_streams=True)
     try:
         interruptibly(lambda: asyncio.run(client.async_execute(cwd=str(path.parent), cleanup_kc=True)))

@@ -1,18 +1,13 @@
-"""The stages that the notebooks and the command line call."""
+"""The stages that mine, run and grade, as the notebooks and the command line call them."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agentlab.commands import inventory
 from agentlab.commands.briefing import checked_plan, describe
 from agentlab.config.experiment import load_experiment
-from agentlab.config.parameters import OF_FETCH, OF_MINE, OF_RUN, takes
-from agentlab.core.errors import UserError
-from agentlab.core.mined import MinedCommit
-from agentlab.core.parameters import Names, as_count, as_flag, as_names, as_text
+from agentlab.config.parameters import OF_MINE, OF_RUN, takes
+from agentlab.core.parameters import as_count, as_flag, as_text
 from agentlab.core.progress import say
-from agentlab.core.project import Project
 from agentlab.core.run_folder import RunFolder
 from agentlab.mining.miner import mine_for
 from agentlab.runner.early_stopping import Look
@@ -34,65 +29,17 @@ def mine(
     **parameters: Any,
 ) -> "pd.DataFrame":
     """Turn a repository's commits into tasks, in the folder `out`. Returns a row per candidate, newest first."""
+    from agentlab.tables.schema import columns, typed
+
     experiment = load_experiment(None, parameters | {"repo": repo})
     folder = Path(str(out)).expanduser().resolve() if as_text(out) else mined_folder(experiment)
     records = mine_for(experiment, folder, folder, commit=as_text(commit), retry=as_flag("retry", retry))
     say(f"The tasks are in {folder}.")
-    return candidate_table(records)
-
-
-def candidate_table(records: list[MinedCommit]) -> "pd.DataFrame":
-    from agentlab.tables.schema import COUNT, FLAG, TEXT, typed
-
-    columns = {"commit": TEXT, "task": TEXT, "kept": FLAG, "reason": TEXT}
-    columns |= dict.fromkeys(("fail_to_pass", "pass_to_pass", "files", "lines", "flaky"), COUNT)
-    columns |= dict.fromkeys(("statement", "date", "subject", "detail"), TEXT)
-    return typed(
-        columns, (record.model_dump() | {"kept": record.kept} for record in records if record.candidate)
+    kinds = columns(text="commit task", flag="kept") | columns(text="reason")
+    kinds |= columns(
+        count="fail_to_pass pass_to_pass files lines flaky", text="statement date subject detail"
     )
-
-
-@takes(OF_FETCH)
-def fetch(experiment: str | Path | None = None, **parameters: Any) -> inventory.Inventory:
-    """Install the programs that an experiment needs, and list its tasks and arms. It needs no key."""
-    return inventory.gather(load_experiment(experiment, parameters))
-
-
-def check(
-    experiment: str | Path | None = None,
-    *,
-    tasks: Names = None,
-    sandbox: str | None = None,
-    jobs: int | None = None,
-    strict: bool = False,
-    max_images: int | None = None,
-    repo: str | Path | None = None,
-    again: bool = True,
-) -> "pd.DataFrame":
-    """A row per task: does its solution pass every hidden test, and does the untouched repository fail?
-
-    With neither an experiment nor tasks, it checks all of the project's. A folder of tasks may stand for the
-    experiment. With `strict`, a broken task is an error. Without `again`, what mining proved is taken as it stands.
-    If the tasks need more than `max_images` images, none is pulled or checked, and `ok` is missing.
-    """
-    import pandas as pd
-
-    if as_text(experiment) and as_names(tasks) is None and _is_folder_of_tasks(str(experiment)):
-        experiment, tasks = None, [str(Path(str(experiment)).expanduser().resolve())]
-    if as_text(experiment) is None and as_names(tasks) is None and as_text(repo) is None:
-        tasks = list(Project.find().own("task"))
-    loaded = load_experiment(experiment, {"tasks": tasks, "sandbox": sandbox, "jobs": jobs, "repo": repo})
-    checks = inventory.check_tasks(
-        loaded, 0 if max_images == 0 else as_count("max_images", max_images), again=again
-    )
-    rows = [asdict(found) | {"problems": "\n".join(found.problems)} for found in checks]
-    if strict and (
-        broken := [f"task {row['task']} is broken: {row['problems']}" for row in rows if row["ok"] is False]
-    ):
-        raise UserError("\n".join(broken))
-    columns = ["task", "ok", "tests", "solution_passed", "untouched_passed", "problems"]
-    types = {"ok": "boolean", "solution_passed": "Int64", "untouched_passed": "Int64"}
-    return pd.DataFrame(rows, columns=columns).astype(types).convert_dtypes()
+    return typed(kinds, (one.model_dump() | {"kept": one.kept} for one in records if one.candidate))
 
 
 @takes(OF_RUN)
@@ -129,10 +76,6 @@ def evaluate(
     folder = locate(out=folder)
     grade(RunFolder(folder), as_text(sandbox), as_count("jobs", jobs), regrade=as_flag("regrade", regrade))
     return folder
-
-
-def _is_folder_of_tasks(name: str) -> bool:
-    return name not in Project.find().available("experiment") and Path(name).expanduser().is_dir()
 
 
 def _judge(folder: RunFolder) -> dict[str, Look]:

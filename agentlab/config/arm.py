@@ -1,6 +1,6 @@
 """An arm: arm.toml, and beside it the agent configuration of that arm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
@@ -71,6 +71,9 @@ class Arm:
     @property
     def source(self) -> Path:
         return self.folder / ARM_FILE
+
+    def changed(self, **settings: object) -> "Arm":
+        return replace(self, settings=self.settings.model_copy(update=settings))
 
     def config_files(self) -> dict[str, bytes]:
         others = (ARM_FILE, ".gitkeep", (self.settings.binary or "").removeprefix("./"))

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import field_validator
 
+from agentlab.config.arm import Arm, load_arm
 from agentlab.config.parameters import RunKeys
 from agentlab.config.settings import (
     REHEARSAL,
@@ -51,6 +52,13 @@ class Experiment:
     source: Path
     project: Project
     settings: ExperimentSettings
+
+    def changed(self, **settings: object) -> "Experiment":
+        return replace(self, settings=self.settings.model_copy(update=settings))
+
+    def arm(self, name: str) -> Arm:
+        """By name or path, whether or not it is one of `arms`."""
+        return load_arm(self.project.path_of("arm", name))
 
     @property
     def arms(self) -> list[str]:
@@ -108,7 +116,7 @@ def load_experiment(name: object = None, parameters: Mapping[str, Any] | None = 
     _check_repository(table, given, source)
     settings = validate(ExperimentSettings, table, "parameters")
     attempts = max(settings.attempts, settings.wave or 1)
-    return Experiment(source.stem, source, project, settings.model_copy(update={"attempts": attempts}))
+    return Experiment(source.stem, source, project, settings).changed(attempts=attempts)
 
 
 def _check_declared_models(saved: ExperimentSettings, source: Path) -> None:

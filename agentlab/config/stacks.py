@@ -88,14 +88,6 @@ def of_opencode(files: Files) -> set[str]:
     return keyed | _matching(r"(?:agent|mode)s?/(.+)\.md", files)
 
 
-def of_claude(files: Files) -> set[str]:
-    return {
-        name
-        for path in files
-        if re.fullmatch(r"agents/.+\.md", path) and (name := declared_name(files[path]))
-    }
-
-
 def of_codex(files: Files) -> set[str]:
     return {*section(table_in(files, "config.toml"), "profiles"), *_matching(r"([^/]+)\.config\.toml", files)}
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from agentlab.core.diffs import FilePatch, file_patches
+from agentlab.core.shell import only_reads
 from agentlab.core.trajectory import Edit, Json, Todo, ToolCall, ToolKind
 
 _OUR_EDIT_TOOLS = (
@@ -88,6 +89,13 @@ def _kind_by_name(tool: str) -> ToolKind:
         return _KINDS[bare]
     served = _SERVED.search(name)
     return _KINDS[served[1]] if served else "other"
+
+
+def may_write(call: ToolCall) -> bool:
+    """A subagent's changes are those of its own steps."""
+    if call.kind == "shell":
+        return not (call.command and only_reads(call.command))
+    return call.kind in ("edit", "other")
 
 
 def error_code(message: str) -> str:

@@ -51,9 +51,8 @@ class CheckedTrial:
 
     @cached_property
     def patch(self) -> bytes | None:
-        patch = (
-            self._read(PATCH, (self.folder / PATCH).read_bytes) if (self.folder / PATCH).exists() else None
-        )
+        path = self.folder / PATCH
+        patch = self._read(PATCH, path.read_bytes) if path.exists() else None
         if self._by_summaries and self.scored and not _is_whole_patch(patch, self._summary(METRICS)):
             self.damaged.add(PATCH)
         return patch if self._sound(PATCH) else None
@@ -81,9 +80,8 @@ class CheckedTrial:
 
     @cached_property
     def requests(self) -> list[RequestRecord] | None:
-        requests = self._read(
-            REQUESTS, self._summarised_requests if self._by_summaries else self.folder.requests
-        )
+        read = self._summarised_requests if self._by_summaries else self.folder.requests
+        requests = self._read(REQUESTS, read)
         return requests if self._sound(REQUESTS) else None
 
     @cached_property

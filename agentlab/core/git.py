@@ -113,10 +113,12 @@ class Snapshot:
         new_repository(folder)
         self.git("read-tree", "--reset", "-u", self.tree, cwd=folder)
 
-    def files(self) -> list[str]:
+    def files(self) -> dict[str, str]:
+        """The id of each file's content, by path."""
         with scratch_repository() as scratch:
-            listed = self.git("ls-tree", "-r", "-z", "--name-only", self.tree, cwd=scratch)
-        return os.fsdecode(listed).split("\0")[:-1]
+            listed = os.fsdecode(self.git("ls-tree", "-r", "-z", self.tree, cwd=scratch))
+        entries = (entry.split("\t", 1) for entry in listed.split("\0")[:-1])
+        return {name: about.split()[2] for about, name in entries}
 
     def keep_in(self, store: Path) -> "Snapshot":
         """Add to that store the objects that it lacks."""

@@ -33,3 +33,8 @@ def _file_digest(path: Path) -> str:
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def blob_id(content: bytes) -> str:
+    """The id that git gives a file of these bytes."""
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

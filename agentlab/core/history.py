@@ -9,14 +9,14 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from agentlab.core.calls import may_write
 from agentlab.core.damage import CheckedTrial
 from agentlab.core.diffs import sections
 from agentlab.core.errors import UserError
 from agentlab.core.files import write_atomically
-from agentlab.core.hashing import digest
-from agentlab.core.records import States, TaskEntry, Verdict, Version
+from agentlab.core.hashing import blob_id, digest
+from agentlab.core.records import Files, States, TaskEntry, Verdict, Version
 from agentlab.core.run_folder import VERDICT, RunFolder, TrialFolder, read_record, to_json
-from agentlab.core.states import Files, may_write
 from agentlab.core.trajectory import ToolCall
 from agentlab.core.transcript import unified_diff
 
@@ -197,9 +197,7 @@ class History:
         )
 
     def _git_id(self, version: Version | None) -> bytes:
-        content = self._content(version)
-        found = hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False)
-        return found.hexdigest().encode() if version else b"0" * 40
+        return blob_id(self._content(version)).encode() if version else b"0" * 40
 
 
 def _is_recorded(call: ToolCall) -> bool:

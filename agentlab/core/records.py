@@ -201,9 +201,7 @@ class FileRecord(BaseModel):
     before: str | None = None  # sha256, the name of a file in blobs/; None where there was no file
     after: str | None = None
     matcher: str | None = None
-    broke_syntax: bool | None = (
-        None  # judged at the time, so that it is the same wherever the run is analysed
-    )
+    broke_syntax: bool | None = None  # judged at the time, so that it is the same on any machine
 
 
 class EditRecord(BaseModel):
@@ -227,19 +225,30 @@ class Version(BaseModel, frozen=True):
     blob: str  # sha256, the name of a file in blobs/
 
 
+Files = dict[str, Version | None]  # by path; None where there is no file
+
+
 class State(BaseModel):
     requests: list[int]  # those whose replies can have made this change; several if agents worked at once
     before: int | None = None  # the request that was held while it was taken. None: the agent had ended
-    files: dict[str, Version | None]  # those that were written since the last state; None: removed
+    files: Files  # those that were written since the last state
 
 
 class States(BaseModel):
     """states.json: the workspace after each step that changed it, as far as a patch would hold it."""
 
-    originals: dict[str, Version | None] = {}  # each of those files as the agent found it
+    originals: Files = {}  # each of those files as the agent found it
     states: list[State] = []
     problem: str | None = None  # why the later ones are missing
     lost_from: int | None = None  # the first request whose effects are missing; None: those after the last
+
+    def at(self, request: int | None = None) -> Files:
+        """The files that differed from the start when that request went to the model, or else at the end."""
+        files: Files = {}
+        for state in self.states:
+            if request is None or (state.before is not None and state.before <= request):
+                files |= state.files
+        return {path: version for path, version in files.items() if version != self.originals.get(path)}
 
 
 class HiddenTestResult(BaseModel):

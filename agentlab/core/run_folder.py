@@ -7,7 +7,7 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -122,15 +122,8 @@ class TrialFolder:
 
     def add_blob(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
-        path = self / BLOBS / digest
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            draft = path.with_name(f".{secrets.token_hex(8)}")  # half a blob would pass for the whole
-            try:
-                draft.write_bytes(content)
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+        if not (path := self / BLOBS / digest).exists():
+            write_atomically(path, content, synced=False)  # half a blob would pass for the whole
         return digest
 
     def write_status(self, status: TrialStatus) -> None:
@@ -176,12 +169,24 @@ class RunFolder:
             )
         return manifest
 
+    def recorded(self) -> Manifest | None:
+        """None until the run has begun."""
+        return self.manifest() if self.exists() else None
+
     def write_manifest(self, manifest: Manifest) -> None:
         write_atomically(self.path / MANIFEST, to_json(manifest, indent=2))
 
     def lock(self) -> AbstractContextManager[None]:
         """Held while the manifest changes, since several processes may fill one run."""
         return locked(self.path / ".lock")
+
+    @contextmanager
+    def amending(self) -> Iterator[Manifest]:
+        """The manifest, under the lock. What is changed in it is written."""
+        with self.lock():
+            yield (manifest := self.manifest())
+            if manifest != self.manifest():
+                self.write_manifest(manifest)
 
     def trial(self, arm: str, task: str, attempt: int) -> TrialFolder:
         return TrialFolder(self.path.joinpath(arm, task, str(attempt)), arm, task, attempt)
@@ -207,15 +212,6 @@ class RunFolder:
     def dropped_notes(self) -> list[str]:
         names = ", ".join(self.manifest().dropped)
         return [f"Left out the trials of tasks that were dropped after they ran: {names}."] if names else []
-
-    def refuse_mixing(self, changed: list[str], advice: str = "") -> None:
-        if changed and any(True for _ in self.trials()):
-            raise UserError(
-                "\n  ".join(
-                    [f"{self.path} holds trials from before these changes, and they must not mix:", *changed]
-                )
-                + f"\nStart a new run with `--out NEW_FOLDER`, or undo the changes.{advice}"
-            )
 
     def task_copy(self, task: str) -> Path:
         """The run's own copy of a task, so that it can be graded wherever the folder goes."""

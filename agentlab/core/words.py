@@ -20,6 +20,11 @@ def with_and(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def some(names: Sequence[str], most: int = 8) -> str:
+    """Such as "a, b and 3 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """A table for a terminal."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

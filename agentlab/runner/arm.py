@@ -2,12 +2,11 @@
 
 import ast
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import cache
 from pathlib import Path
-from typing import NoReturn
 
 import agentlab
 from agentlab.agents import AGENTS
@@ -19,7 +18,7 @@ from agentlab.agents.protocol import OWN_EDITOR, Agent, AgentSetup
 from agentlab.config.arm import ARM_FILE, Arm, ArmSettings
 from agentlab.config.experiment import Experiment
 from agentlab.config.settings import Limits, ModelName
-from agentlab.config.stacks import INSTRUCTIONS, Files, acting, of_claude, of_codex, of_opencode
+from agentlab.config.stacks import INSTRUCTIONS, acting
 from agentlab.core.errors import UserError, choices
 from agentlab.core.hashing import digest
 from agentlab.core.records import ArmEntry
@@ -28,36 +27,22 @@ from agentlab.edits.toolbox import Toolbox
 from agentlab.gateway.policy import Policy
 from agentlab.gateway.prices import Pricer, price_of
 from agentlab.gateway.providers import ALL_WIRES, resolve
-from agentlab.runner import prompt
 from agentlab.sandbox.protocol import Overlay
+from agentlab.tasks.harbor import HarborTask
+from agentlab.tasks.protocol import Task
 
-OPENCODE = of_opencode, {".json": "opencode.json", ".jsonc": "opencode.jsonc", ".md": "AGENTS.md"}
-CLAUDE = of_claude, {".json": "settings.json", ".md": "CLAUDE.md"}
-CODEX = of_codex, {".toml": "config.toml", ".md": "AGENTS.md"}
-# For each agent: how to find its named agents, and what it calls a lone file of each kind.
-FAMILIES: dict[str, tuple[Callable[[Files], set[str]], dict[str, str]]] = {
-    "opencode": OPENCODE,
-    "opencode2": OPENCODE,
-    "claude": CLAUDE,
-    "omc": CLAUDE,
-    "codex": CODEX,
-    "omx": CODEX,
-}
 PACKAGE = Path(agentlab.__file__).parent
-# The code that decides what a tool does and answers, and what each agent is told and offered.
-TOOL_CODE = ("edits/**/*.py", "gateway/tools.py")
-_OPENCODE_CODE = ("launch.py", "opencode/*.py", "opencode/*.js")
-_CLAUDE_CODE = ("launch.py", "claude.py", "../gateway/bridge.py")
-_CODEX_CODE = ("launch.py", "codex.py", "hook.sh", "../gateway/bridge.py")
-AGENT_CODE = {
-    "builtin": ("builtin.py",),
-    "opencode": _OPENCODE_CODE,
-    "opencode2": _OPENCODE_CODE,
-    "claude": _CLAUDE_CODE,
-    "codex": _CODEX_CODE,
-    "omc": (*_CLAUDE_CODE, "wrappers.py"),
-    "omx": (*_CODEX_CODE, "wrappers.py"),
-}
+TOOL_CODE = ("edits/**/*.py", "gateway/tools.py")  # what decides all that a tool does and answers
+# What every agent is told. It names no tool, so that it favours no arm.
+RULES = (
+    "The repository is the current directory. Make the change there, and finish on your own: "
+    "nobody will answer questions. Do not use the web or install packages."
+)
+HARBOR_RULES = "Finish on your own: nobody will answer questions."  # many such tasks are about installing
+
+
+def prompt_for(task: Task) -> str:
+    return f"{task.prompt}\n\n{HARBOR_RULES if isinstance(task, HarborTask) else RULES}\n"
 
 
 @dataclass(frozen=True)
@@ -84,9 +69,21 @@ class PreparedArm:
         return list(self.setup.env.values()) if isinstance(self.settings.env, list) else []
 
     @property
+    def has_config(self) -> bool:
+        return bool(acting(self.setup.config_files()) or self.setup.profile)
+
+    @property
+    def models(self) -> list[str]:
+        """The ids of all that it may call."""
+        model = self.setup.model
+        auxiliary = (name.removeprefix(f"{model.provider}/") for name in self.settings.auxiliary_models)
+        return sorted({model.id, *auxiliary})
+
+    @property
     def config_hash(self) -> str | None:
         """Of its set-up: the agent's config and the changes to the workspace. None if it has neither."""
-        config = config_hash(self.setup)
+        files, profile = self.setup.config_files(), self.setup.profile
+        config = digest(_digests(files), profile) if self.has_config else None
         return digest(config, *changes) if (changes := self._changes()) else config
 
     def _changes(self) -> list[object]:
@@ -103,12 +100,9 @@ class PreparedArm:
 
     def policy(self, limits: Limits) -> Policy:
         setup, expected = self.setup, self.agent.expected
-        provider = f"{setup.model.provider}/"
-        auxiliary = (name.removeprefix(provider) for name in self.settings.auxiliary_models)
-        wires = setup.provider.wires if setup.provider else ALL_WIRES
         return Policy(
-            frozenset([setup.model.id, *auxiliary]),
-            wires,
+            frozenset(self.models),
+            setup.provider.wires if setup.provider else ALL_WIRES,
             expected.required,
             expected.hidden,
             limits,
@@ -132,9 +126,7 @@ class PreparedArm:
             agent=self.agent_name,
             agent_version=self.agent.version,
             model=str(self.setup.model),
-            tools=None
-            if settings.tools is None and not settings.native_tools
-            else settings.native_tools + served,
+            tools=settings.native_tools + served if self.setup.chooses_tools else None,
             network=settings.network,
             config_hash=self.config_hash,
             profile=self.setup.profile,
@@ -142,10 +134,10 @@ class PreparedArm:
         )
 
 
-def prepare(arm: Arm, experiment: Experiment, environ: Mapping[str, str]) -> PreparedArm:
+def prepare(arm: Arm, experiment: Experiment, environ: Mapping[str, str] | None = None) -> PreparedArm:
     """Refuses, with a UserError, whatever could not run. It installs nothing."""
-    settings = experiment.settings
-    agent_name, make_agent = _agent(arm, settings.agent)
+    settings, environ = experiment.settings, experiment.project.environ() if environ is None else environ
+    agent_name, kind = _agent(arm, settings.agent)
     tools = _toolbox(arm, None).specs
     overlay = Overlay(arm.workspace_files(), arm.settings.workspace.remove)
     # A rehearsal never spends money, whatever model an arm names.
@@ -158,24 +150,21 @@ def prepare(arm: Arm, experiment: Experiment, environ: Mapping[str, str]) -> Pre
     inherits = agent_name == settings.agent and not arm.settings.binary
     version = arm.settings.agent_version or (settings.agent_version if inherits else None)
     env = _variables(arm, environ, provider.key if provider else None)
-    shared = shared_files(experiment, agent_name)
-    setup = AgentSetup(
-        arm, version, model, model_settings, provider, tools, env, arm.settings.profile, shared
-    )
-    setup = with_profile(setup, agent_name, settings.profile)
+    shared, profile = shared_files(experiment, agent_name), arm.settings.profile
+    setup = AgentSetup(arm, version, model, model_settings, provider, tools, env, profile, shared)
+    # The experiment's profile holds where this arm's config defines it, as if arm.toml had named it.
+    if settings.profile and settings.profile in kind.profiles(setup.config_files()):
+        setup = replace(setup, arm=arm.changed(profile=settings.profile), profile=settings.profile)
     pricer = price_of(model, model_settings, settings.models, datetime.now(UTC).date())
-    agent = make_agent(setup)
-    if not (
-        arm.settings.loose_edits or (isinstance(agent, OpenCode) and OWN_EDITOR in arm.settings.native_tools)
-    ):
-        raise UserError(
-            f"{arm.source}: 'loose_edits' is only for OpenCode with native_tools = [\"edit\"]. Remove it."
-        )
+    agent = kind(setup)
+    has_loose_editor = isinstance(agent, OpenCode) and OWN_EDITOR in arm.settings.native_tools
+    if not (arm.settings.loose_edits or has_loose_editor):
+        raise setup.refusal("'loose_edits' is only for OpenCode with native_tools = [\"edit\"]. Remove it.")
     build = Binary(arm, arm.settings.binary).digest if arm.settings.binary else None
     return PreparedArm(setup, agent_name, agent, pricer, build, overlay, parts_of(setup, agent_name, agent))
 
 
-def _agent(arm: Arm, default: str) -> tuple[str, Callable[[AgentSetup], Agent]]:
+def _agent(arm: Arm, default: str) -> tuple[str, type[Agent]]:
     """With a `command`, the key `agent` is only the name under which the tables list it."""
     if arm.settings.command is not None:
         return arm.settings.agent or "command", CommandAgent
@@ -229,42 +218,13 @@ def shared_files(experiment: Experiment, agent: str = "") -> dict[str, bytes]:
         return {}
     if path.is_dir():
         return Arm(path.name, path, ArmSettings()).config_files()
-    keeps_name = agent not in FAMILIES or path.name in (*SETTINGS_FILES, *INSTRUCTIONS)
-    return {path.name if keeps_name else FAMILIES[agent][1].get(path.suffix, path.name): path.read_bytes()}
+    keeps_name = agent not in AGENTS or path.name in (*SETTINGS_FILES, *INSTRUCTIONS)
+    names = {} if keeps_name else AGENTS[agent].config_names
+    return {names.get(path.suffix, path.name): path.read_bytes()}
 
 
 def shared_hash(experiment: Experiment) -> str | None:
-    return _hash(files) if (files := shared_files(experiment)) else None
-
-
-def config_hash(setup: AgentSetup) -> str | None:
-    """None if the agent is given no config."""
-    files = setup.config_files()
-    return _hash(files, setup.profile) if acting(files) or setup.profile else None
-
-
-def _hash(files: Files, *more: object) -> str:
-    return digest(_digests(files), *more)
-
-
-def with_profile(setup: AgentSetup, agent: str, profile: str | None) -> AgentSetup:
-    """The experiment's profile, where this arm's config defines it, as if arm.toml had named it."""
-    if profile is None or profile not in defined_profiles(setup, agent):
-        return setup
-    settings = setup.arm.settings.model_copy(update={"profile": profile})
-    return replace(setup, arm=replace(setup.arm, settings=settings), profile=profile)
-
-
-def defined_profiles(setup: AgentSetup, agent: str) -> set[str]:
-    knows = agent in FAMILIES and setup.arm.settings.command is None
-    return FAMILIES[agent][0](setup.config_files()) if knows else set()
-
-
-def refuse_profile(profile: str, arms: Sequence[tuple[AgentSetup, str]]) -> NoReturn:
-    defined = {name for setup, agent in arms for name in defined_profiles(setup, agent)}
-    names = ", ".join(setup.arm.name for setup, _ in arms)
-    advice = choices(profile, defined) if defined else "Define it in an arm's config, or leave `profile` out."
-    raise UserError(f"no arm defines the agent {profile!r} (looked in {names}). {advice}")
+    return digest(_digests(files)) if (files := shared_files(experiment)) else None
 
 
 def parts_of(setup: AgentSetup, agent_name: str, agent: Agent) -> dict[str, str]:
@@ -272,11 +232,11 @@ def parts_of(setup: AgentSetup, agent_name: str, agent: Agent) -> dict[str, str]
 
     An address is hashed too, since it may name an account.
     """
-    parts = {"agentlab's prompt": digest(prompt.RULES, prompt.HARBOR_RULES)}
+    parts = {"agentlab's prompt": digest(RULES, HARBOR_RULES)}
     if isinstance(agent, CommandAgent):
         parts[f"the program of arm {setup.arm.name}"] = agent.digest
     else:
-        code = (f"agents/{pattern}" for pattern in AGENT_CODE.get(agent_name, ()))
+        code = (f"agents/{pattern}" for pattern in agent.code)
         parts[f"agentlab's set-up of the agent {agent_name}"] = _code_digest(*code)
         if binary := setup.arm.settings.binary:
             parts[f"the program of arm {setup.arm.name}"] = Binary(setup.arm, binary).whole_digest

@@ -27,7 +27,7 @@ from agentlab.core.records import Manifest
 from agentlab.core.run_folder import RunFolder, Spend
 from agentlab.gateway.policy import Stop
 from agentlab.runner.arm import prepare, shared_path
-from agentlab.runner.manifest import changed_parts
+from agentlab.runner.mixing import changed_parts
 from agentlab.runner.plan import Plan, Trial
 from agentlab.runner.run import Run
 from agentlab.runner.trial import run_trial
@@ -73,9 +73,8 @@ class Cluster:
     def run_trial(self, trial: Trial) -> Stop:
         """If its worker dies, the scheduler starts the trial again on another."""
         place = trial.folder(self._run.plan.folder)
-        future = self._client.submit(
-            run_remotely, self._order, place.arm, place.task, place.attempt, pure=False
-        )
+        which = place.arm, place.task, place.attempt
+        future = self._client.submit(run_remotely, self._order, *which, pure=False)
         try:
             if not self._wait(future):
                 return Stop("interrupted", "the run was stopped")
@@ -168,11 +167,8 @@ def run_remotely(order: Order, arm: str, task: str, attempt: int) -> tuple[Stop,
         if order.run_id not in _runs:
             _runs[order.run_id] = _open_run(order)
         run = _runs[order.run_id]
-    trial = Trial(
-        next(each for each in run.plan.arms if each.name == arm),
-        next(each for each in run.plan.tasks if each.id == task),
-        attempt,
-    )
+    arms, tasks = {one.name: one for one in run.plan.arms}, {one.id: one for one in run.plan.tasks}
+    trial = Trial(arms[arm], tasks[task], attempt)
     stop = run_trial(run, trial)
     folder = trial.folder(run.plan.folder).path
     packed = pack({".": folder})
@@ -187,22 +183,19 @@ def _open_run(order: Order) -> Run:
         )
     scratch = Path(tempfile.mkdtemp(dir=janitor.scratch_root()))
     unpack(order.files, scratch)
-    run, board = Run(_plan(order, scratch)), Board(get_client(), order.run_id)
-    run.spend = ClusterSpend(board)
+    run = Run(_plan(order, scratch))
+    run.spend = board = Board(get_client(), order.run_id)
     threading.Thread(target=_watch, args=(order.run_id, run, board, scratch), daemon=True).start()
     return run
 
 
 def _plan(order: Order, scratch: Path) -> Plan:
     """Keys come from the worker's own environment and .env."""
-    project = Project.find()
-    places = {"out": str(scratch / "run"), "shared_config": next(map(str, scratch.glob("shared/*")), None)}
-    settings = order.experiment.settings.model_copy(update=places)
-    experiment = replace(order.experiment, project=project, settings=settings)
+    shared = next(map(str, scratch.glob("shared/*")), None)
+    experiment = replace(order.experiment, project=Project.find())
+    experiment = experiment.changed(out=str(scratch / "run"), shared_config=shared)
     try:
-        arms = [
-            prepare(load_arm(path), experiment, project.environ()) for path in (scratch / "arms").iterdir()
-        ]
+        arms = [prepare(load_arm(path), experiment) for path in (scratch / "arms").iterdir()]
         kind = sandbox.choose(order.sandbox)
     except UserError as error:
         raise UserError(f"on a worker: {error}") from None
@@ -237,11 +230,15 @@ def _watch(run_id: str, run: Run, board: "Board", scratch: Path) -> None:
 
 
 class Board:
-    """Notes on the scheduler. They outlive the workers and whoever started them, so what any spent still counts."""
+    """Notes on the scheduler. They outlive the workers and whoever started them, so what any spent still counts.
+
+    To a worker it is the budget, which it asks before each request, so only requests in flight can overshoot.
+    """
 
     def __init__(self, client: Client, run_id: str) -> None:
         self._client: Any = client
         self._key = ["agentlab", run_id]
+        self._name, self._own, self._lock = uuid.uuid4().hex, 0.0, threading.Lock()  # for what it adds itself
 
     def post(self, path: list[str], value: float | bool) -> None:
         self._client.set_metadata([*self._key, *path], value)
@@ -250,8 +247,20 @@ class Board:
         notes: dict[str, Any] = self._client.get_metadata(self._key, {})
         return notes
 
-    def workers_spent(self) -> float:
+    @property
+    def spent(self) -> float:
+        """By all the workers of its call."""
         return float(sum(self.read().get("spent", {}).values()))
+
+    @property
+    def exhausted(self) -> bool:
+        notes = self.read()
+        return bool(sum(notes.get("spent", {}).values()) >= notes["allowance"])
+
+    def add(self, cost: float) -> None:
+        with self._lock:
+            self._own += cost
+            self.post(["spent", self._name], self._own)
 
 
 class Books:
@@ -263,14 +272,13 @@ class Books:
     def __init__(self, client: Client, run: RunFolder, run_id: str) -> None:
         self._client, self._run, self._run_id = client, run, run_id
         self._spend = Spend(run.path)
-        self._spend.enter(
-            f"dask:{run_id}:0", 0
-        )  # before anything is spent, so that a later call knows to ask
+        # Before anything is spent, so that a later call knows to ask.
+        self._spend.enter(f"dask:{run_id}:0", 0)
         self._booked = self._totals()
 
     def update(self) -> float:
         """Returns what this call's workers have spent."""
-        posted = {call: round(Board(self._client, call).workers_spent(), 10) for call in self._booked}
+        posted = {call: round(Board(self._client, call).spent, 10) for call in self._booked}
         if any(total > self._booked[call] for call, total in posted.items()):
             with self._run.lock():  # an earlier call may be alive, and booking too
                 self._booked = self._totals()
@@ -286,30 +294,6 @@ class Books:
         for _, call, total in entries:
             totals[call] = max(totals.get(call, 0), float(total or 0))
         return totals
-
-
-class ClusterSpend:
-    """A worker's view of the budget. It asks before each request, so only requests in flight can overshoot."""
-
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        self._name = uuid.uuid4().hex
-        self._own = 0.0
-        self._lock = threading.Lock()
-
-    @property
-    def spent(self) -> float:
-        return self._board.workers_spent()
-
-    @property
-    def exhausted(self) -> bool:
-        notes = self._board.read()
-        return bool(sum(notes.get("spent", {}).values()) >= notes["allowance"])
-
-    def add(self, cost: float) -> None:
-        with self._lock:
-            self._own += cost
-            self._board.post(["spent", self._name], self._own)
 
 
 def pack(folders: Mapping[str, Path]) -> bytes:

@@ -34,13 +34,12 @@ class EarlyStopping:
         self._queued = {_key(trial) for trial in queued}  # a failure that will be tried again has not ended
         self._lock = threading.Lock()
         self._tasks = {task.id: task for task in plan.tasks}
-        self._design = plan.folder.manifest().design
+        self._design = plan.folder.manifest().design or Design()
         self._looked = False
         self.intervals = ""
 
     def wants(self, trial: Trial, invalid: Collection[str]) -> bool:
         """Only while its arm has another to be compared with."""
-        assert self._design is not None
         going = {arm.name for arm in self._plan.arms} - {*self._design.stopped, *invalid}
         return len(going) > 1 and {trial.arm.name, self._plan.baseline} <= going
 
@@ -53,17 +52,13 @@ class EarlyStopping:
         """Take every look that the ended trials allow, in turn."""
         with self._lock:
             if not self._looked:  # the last call may have been killed in the middle of one, or graded nothing
-                self._grade_judged()
+                judged = set(self._design.plans[-1].tasks[: max(self._design.judged.values(), default=0)])
+                for trial in self._plan.trials():
+                    if trial.task.id in judged:
+                        self._has_result(trial)
                 self._look({}, invalid)
             while counts := self._next_counts(invalid):
                 self._look(counts, invalid)
-
-    def _grade_judged(self) -> None:
-        assert self._design is not None
-        judged = set(self._design.plans[-1].tasks[: max(self._design.judged.values(), default=0)])
-        for trial in self._plan.trials():
-            if trial.task.id in judged:
-                self._has_result(trial)
 
     def _going(self, design: Design, invalid: Collection[str]) -> dict[str, int]:
         """The arms of this call that have looks ahead of them, and how many each has had."""
@@ -73,7 +68,6 @@ class EarlyStopping:
 
     def _next_counts(self, invalid: Collection[str]) -> dict[str, int]:
         """The arms that are furthest behind move on together, once their next task and the baseline's have ended."""
-        assert self._design is not None
         order, arms = self._design.plans[-1].tasks, {arm.name: arm for arm in self._plan.arms}
         if not (going := self._going(self._design, invalid)):
             return {}

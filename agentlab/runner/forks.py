@@ -9,7 +9,7 @@ from pathlib import Path
 from agentlab.agents import AGENTS
 from agentlab.agents.opencode import OpenCode
 from agentlab.agents.protocol import OWN_EDITOR, AgentSetup
-from agentlab.config.arm import Arm, load_arm
+from agentlab.config.arm import Arm
 from agentlab.config.experiment import Experiment
 from agentlab.config.settings import ModelName, ResourceSettings
 from agentlab.core.errors import UserError
@@ -57,9 +57,8 @@ class ForkPlan(Plan):
             change = self.changes.get(wave.arm.name, Change())
             for number, point in self.forks.attempts(wave.task.id, wave.attempt).items():
                 source = self.source.trial(self.forks.arm, point.task, point.attempt)
-                trials.append(
-                    Trial(wave.arm, wave.task, number, Fork(source, self.arms[0], point.step, change))
-                )
+                fork = Fork(source, self.arms[0], point.step, change)
+                trials.append(Trial(wave.arm, wave.task, number, fork))
         return trials
 
 
@@ -102,8 +101,7 @@ def plan_forks(experiment: Experiment, request: ForkRequest) -> ForkPlan:
         changes=described,
     )
     notes = [f"Left out {counted(len(refused), 'trial')}:", *refused[:5]] if refused else []
-    asked = {"description": f"Does a change at {forks.where} alter the outcome?"}
-    experiment = replace(experiment, settings=experiment.settings.model_copy(update=asked))
+    experiment = experiment.changed(description=f"Does a change at {forks.where} alter the outcome?")
     kind = choose_sandbox(manifest.settings["sandbox"], tasks)
     return ForkPlan(experiment, arms, tasks, kind, notes, forks=forks, source=request.run, changes=changes)
 
@@ -112,37 +110,33 @@ def _as_it_ran(experiment: Experiment, manifest: Manifest, arm: str) -> Experime
     """All that bears on a trial comes from the run, whatever the experiment's file says by now."""
     ran, entry, own = manifest.settings, manifest.arms[arm], experiment.settings
     limits = {name: value for name, value in ran["limits"].items() if name != "max_cost"}
-    settings = {
-        "model": manifest.model,
-        "agent": entry.agent,
-        "agent_version": None,
-        "profile": entry.profile,
-        "seed": ran["seed"],
-        "baseline": CONTROL,
-        "limits": own.limits.model_copy(update=limits),
-        "resources": ResourceSettings(**ran.get("resources") or {}),
-        **(manifest.design.model_dump(include={"metric"}) if manifest.design else {}),
-        **dict.fromkeys(
-            ("margin", "wave", "executor", "scheduler", "stop_early", "planned_tasks", "repository")
-        ),
-    }
-    if settings.get("metric", "").startswith(
-        ("pass@", "strict")
-    ):  # forks of several trials are no k attempts
-        settings["metric"] = "resolved"
-    return replace(experiment, settings=own.model_copy(update=settings))
+    metric = manifest.design.metric if manifest.design else own.metric
+    if manifest.design and metric.startswith(("pass@", "strict")):
+        metric = "resolved"  # forks of several trials are no k attempts
+    unset = ("margin", "wave", "executor", "scheduler", "stop_early", "planned_tasks", "repository")
+    return experiment.changed(
+        model=manifest.model,
+        agent=entry.agent,
+        agent_version=None,
+        profile=entry.profile,
+        seed=ran["seed"],
+        baseline=CONTROL,
+        limits=own.limits.model_copy(update=limits),
+        resources=ResourceSettings(**ran.get("resources") or {}),
+        metric=metric,
+        **dict.fromkeys(unset),
+    )
 
 
 def _prepared(experiment: Experiment, arm: Arm, version: str) -> PreparedArm:
-    found = prepare(arm, experiment, experiment.project.environ())
-    if found.agent.version == version:
-        return found
-    settings = experiment.settings.model_copy(update={"agent_version": version})
-    return prepare(arm, replace(experiment, settings=settings), experiment.project.environ())
+    found = prepare(arm, experiment)
+    return (
+        found if found.agent.version == version else prepare(arm, experiment.changed(agent_version=version))
+    )
 
 
 def _recorded_arm(experiment: Experiment, manifest: Manifest, name: str) -> PreparedArm:
-    arm = load_arm(experiment.project.path_of("arm", name))
+    arm = experiment.arm(name)
     then = manifest.arms[arm.name]
     found = _prepared(experiment, arm, then.agent_version)
     same = {"hash", "agent", "agent_version", "model"}
@@ -154,8 +148,8 @@ def _recorded_arm(experiment: Experiment, manifest: Manifest, name: str) -> Prep
 
 
 def _named(arm: PreparedArm, name: str, change: str) -> PreparedArm:
-    settings = arm.settings.model_copy(update={"description": f"Goes on with {change}."})
-    return replace(arm, setup=replace(arm.setup, arm=replace(arm.setup.arm, name=name, settings=settings)))
+    named = replace(arm.setup.arm.changed(description=f"Goes on with {change}."), name=name)
+    return replace(arm, setup=replace(arm.setup, arm=named))
 
 
 def _changed(
@@ -171,12 +165,9 @@ def _changed(
             raise UserError(
                 "rehearsed and real steps cannot be part of one trial. Fork a real run into a real model."
             )
-        arm = _prepared(
-            experiment, replace(own, settings=own.settings.model_copy(update={"model": str(model)})), version
-        )
-        words = f"the model {model}"
+        arm, words = _prepared(experiment, own.changed(model=str(model)), version), f"the model {model}"
         return _named(arm, re.sub(r"[^\w.-]", "-", str(model)), words), Change(), words
-    into = _prepared(experiment, load_arm(experiment.project.path_of("arm", str(request.into))), version)
+    into = _prepared(experiment, experiment.arm(str(request.into)), version)
     _require_other_edits_alone(control, into)
     described = f"the edit tools of {into.name}"
     if (control.setup.tools, _editors(control)) == (into.setup.tools, _editors(into)):
@@ -197,9 +188,8 @@ def _require_other_edits_alone(control: PreparedArm, into: PreparedArm) -> None:
         config = {name: data for name, data in arm.setup.config_files().items() if not name.endswith(".py")}
         own = arm.settings.model_dump(exclude=_OF_EDITING)
         found = {"agent": arm.agent_name, "model": arm.setup.model, "agent_version": arm.agent.version}
-        return (
-            own | found | {"config": config, "workspace": arm.overlay, "read tool": arm.setup.replaces_read}
-        )
+        given = {"config": config, "workspace": arm.overlay, "read tool": arm.setup.replaces_read}
+        return own | found | given
 
     old, new = rest(control), rest(into)
     if other := [name for name in old if old[name] != new[name]]:
@@ -230,8 +220,7 @@ def _both_sets(control: PreparedArm, into: PreparedArm) -> AgentSetup:
             either = {"type": "object", "properties": {name: {} for name in names}}
             specs[tool.name] = replace(tool, schema=either)
     editors = list(dict.fromkeys([*_editors(control), *_editors(into)]))
-    settings = into.settings.model_copy(update={"tools": list(specs), "native_tools": editors})
-    arm = replace(into.setup.arm, settings=settings)
+    arm = into.setup.arm.changed(tools=list(specs), native_tools=editors)
     return replace(into.setup, arm=arm, tools=list(specs.values()))
 
 
@@ -252,11 +241,8 @@ def _objections(record: Record, arms: list[PreparedArm], change: Change, manifes
         yield f"it holds signed or encrypted reasoning, which only {old.id} is sure to read"
     if "gemini" in new.id.lower():
         yield "Gemini takes only tool calls that it has signed"
-    if new.provider == "deepseek" and not all(
-        one.record.reply and one.record.reply.reasoning
-        for one in record.replayed
-        if one.record.purpose == "main"
-    ):
+    replies = (one.record.reply for one in record.replayed if one.record.purpose == "main")
+    if new.provider == "deepseek" and not all(reply and reply.reasoning for reply in replies):
         yield "DeepSeek wants the reasoning of each tool call back, and some steps have none"
 
 

@@ -1,12 +1,13 @@
 """Grade the trials of a run folder that need it, by the run's own copy of each task."""
 
 import hashlib
+import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import as_completed
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
+from typing import Any, TypeVar
 
-from agentlab import sandbox
 from agentlab.config.experiment import load_experiment
 from agentlab.core.damage import CheckedTrial
 from agentlab.core.errors import InfraError, UserError
@@ -15,70 +16,93 @@ from agentlab.core.progress import Progress, say
 from agentlab.core.project import Project
 from agentlab.core.records import Manifest, Verdict
 from agentlab.core.run_folder import PATCH, TEST_OUTPUT, VERDICT, RunFolder, TrialFolder
+from agentlab.core.words import some
 from agentlab.runner.manifest import keep_copy
 from agentlab.runner.plan import choose_sandbox
 from agentlab.runner.selection import load_tasks, project_tasks, with_descriptions
-from agentlab.sandbox import SandboxKind, grading_pool, jobs_that_fit, opener, resources_from
+from agentlab.sandbox import SANDBOXES, SandboxKind, grading_pool, jobs_that_fit, opener, resources_from
 from agentlab.sandbox.protocol import Opener
-from agentlab.tasks.kinds import (
-    by_patch,
-    graded_in_trial,
-    load_copy,
-    load_task,
-    require_gradable,
-)
+from agentlab.tasks.kinds import by_patch, graded_in_trial, load_copy, load_task, require_gradable
 from agentlab.tasks.protocol import Task
 
+Result = TypeVar("Result")
+Due = dict[TrialFolder, Task]
 
-def grade(run: RunFolder, sandbox_name: str | None, jobs: int | None, *, regrade: bool) -> None:
+
+def grade(run: RunFolder, sandbox: str | None, jobs: int | None, *, regrade: bool) -> None:
     manifest = run.manifest()
     if regrade:
         _adopt_present_tests(run)
     refuse_changed_copies(run, regrade)
-    if regrade:
-        _note_tests_in_use(run)
-    for note in beyond_grading(run, regrade):
-        say(note)
+    if regrade:  # only verdicts by the tests that the manifest names are counted, and grading uses the copies
+        with run.amending() as amended:
+            for name, entry in amended.tasks.items():
+                entry.tests_hash = load_copy(run.task_copy(name)).tests_hash
     due = to_grade(run, regrade)
+    _explain_ungradable({trial: due.pop(trial) for trial in list(due) if graded_in_trial(due[trial])})
     if outdated := {} if regrade else _scored_another_way(run, growing=bool(due)):
         say(
             f"{len(outdated)} trials were scored by an older rule. They are graded again, so that scores compare."
         )
         due, regrade = due | outdated, True
-    if not due:
-        return
-    kind = _sandbox_for(manifest, sandbox_name, due.values())
-    removes = (manifest.settings.get("dataset") or {}).get("remove_images")
-    left = Counter(task.start.image for task in due.values())
-    with closing(Progress("Grading", len(due))) as progress:
-
-        def report(trial: TrialFolder, verdict: Verdict) -> None:
-            progress.advance(f"{trial}: {_outcome(verdict)}", notable=verdict.grade == "grader_error")
-            left[image := due[trial].start.image] -= 1
-            if removes and not left[image]:
-                release(kind, image)
-
-        resources = resources_from(manifest.settings.get("resources"), kind)
-        open_sandbox, jobs = opener(kind, resources, run.path.name), jobs or jobs_that_fit(kind, resources)
-        grade_trials(due, open_sandbox, jobs=jobs, regrade=regrade, on_done=report)
+    if due:
+        kind = sandbox_for(manifest, sandbox, due.values(), trusted=True, isolated=not manifest.synthetic)
+        grade_trials(run, due, kind, jobs, regrade=regrade)
 
 
 def grade_trials(
-    due: Mapping[TrialFolder, Task],
-    open_sandbox: Opener,
-    *,
-    jobs: int,
-    regrade: bool = False,
-    on_done: Callable[[TrialFolder, Verdict], None] | None = None,
-) -> None:
-    """`on_done` is called in the caller's thread, once for each trial."""
+    run: RunFolder, due: Due, kind: SandboxKind, jobs: int | None, *, regrade: bool
+) -> list[Verdict]:
     require_gradable(due.values())
-    with grading_pool(open_sandbox, jobs) as (pool, opener):
-        futures = {pool.submit(grade_trial, trial, due[trial], opener, regrade): trial for trial in due}
-        for future in as_completed(futures):
-            verdict = future.result()
-            if on_done:
-                on_done(futures[future], verdict)
+    with closing(Progress("Grading", len(due))) as progress:
+
+        def grade_one(trial: TrialFolder, open_sandbox: Opener) -> Verdict:
+            verdict = grade_trial(trial, due[trial], open_sandbox, regrade)
+            if verdict.grade == "grader_error":
+                progress.advance(f"{trial}: grader error, {verdict.reason}", notable=True)
+            else:
+                progress.advance(f"{trial}: {'resolved' if verdict.resolved else 'unresolved'}")
+            return verdict
+
+        work = [(task, partial(grade_one, trial)) for trial, task in due.items()]
+        return in_sandboxes(work, kind, run.manifest().settings, jobs, run.path.name)
+
+
+def sandbox_for(
+    run: Manifest, name: str | None, tasks: Collection[Task], *, trusted: bool, isolated: bool
+) -> SandboxKind:
+    """The run's own, if it works here and isolates or is `trusted`. A patch is code that a model wrote."""
+    own = SANDBOXES.get(run.settings.get("sandbox", ""))
+    if name is None and own and (own.isolates or trusted) and own.problem() is None:
+        return own
+    return choose_sandbox(name, tasks, isolated=isolated)
+
+
+def in_sandboxes(
+    work: Sequence[tuple[Task, Callable[[Opener], Result]]],
+    kind: SandboxKind,
+    settings: Mapping[str, Any],
+    jobs: int | None,
+    run: str = "",
+) -> list[Result]:
+    """Do work on tasks in parallel, as a run's or an experiment's `settings` say of resources and images."""
+    resources = resources_from(settings.get("resources"), kind)
+    left, lock = Counter(task.start.image for task, _ in work), threading.Lock()
+
+    def do(task: Task, piece: Callable[[Opener], Result]) -> Result:
+        result = piece(opening)
+        with lock:
+            left[image := task.start.image] -= 1
+            last = not left[image]
+        if last and (settings.get("dataset") or {}).get("remove_images"):
+            release(kind, image)
+        return result
+
+    with grading_pool(opener(kind, resources, run), jobs or jobs_that_fit(kind, resources)) as (
+        pool,
+        opening,
+    ):
+        return list(pool.map(lambda pair: do(*pair), work))
 
 
 def grade_trial(trial: TrialFolder, task: Task, open_sandbox: Opener, regrade: bool = False) -> Verdict:
@@ -102,29 +126,28 @@ def grade_trial(trial: TrialFolder, task: Task, open_sandbox: Opener, regrade: b
         return verdict
 
 
-def to_grade(run: RunFolder, regrade: bool = False) -> dict[TrialFolder, Task]:
+def to_grade(run: RunFolder, regrade: bool = False) -> Due:
     """The scored trials that lack a verdict from today's tests, task by task; with `regrade`, all scored trials."""
-    return {trial: task for trial, task in _due(run, regrade).items() if not graded_in_trial(task)}
+    scored = sorted((one for one in run.trials() if CheckedTrial(one).scored), key=lambda trial: trial.task)
+    tasks = {name: load_copy(run.task_copy(name)) for name in {trial.task for trial in scored}}
+    pairs = ((trial, tasks[trial.task]) for trial in scored)
+    return {trial: task for trial, task in pairs if regrade or not _current_verdict(trial, task)}
 
 
-def beyond_grading(run: RunFolder, regrade: bool = False) -> list[str]:
-    """What a user must hear of the trials that `to_grade` leaves out."""
-    left = {trial: task for trial, task in _due(run, regrade).items() if graded_in_trial(task)}
-    lacking = [str(trial) for trial, task in left.items() if not _current_verdict(trial, task)]
-    damaged = [str(trial) for trial in left if _has_damaged_verdict(trial)]
+def _explain_ungradable(left: Due) -> None:
+    lacking = [trial for trial, task in left.items() if not _current_verdict(trial, task)]
+    checked = map(CheckedTrial, lacking)
+    damaged = [str(one.folder) for one in checked if one.verdict is None and VERDICT in one.damaged]
     why = "A Harbor task is graded in the agent's container, which is gone."
-    notes = []
     if kept := len(left) - len(lacking):
-        notes.append(f"{kept} of the trials cannot be graded again, and keep their verdicts. {why}")
+        say(f"{kept} of the trials cannot be graded again, and keep their verdicts. {why}")
     if damaged:
-        notes.append(f"The verdict is damaged in {', '.join(damaged)}. {why} Restore it from a copy.")
-    if lacking := [name for name in lacking if name not in damaged]:
-        notes.append(
-            f"No verdict by the run's tests can be had for {', '.join(lacking[:5])}"
-            f"{f' and {len(lacking) - 5} more' if lacking[5:] else ''}. {why} "
+        say(f"The verdict is damaged in {', '.join(damaged)}. {why} Restore it from a copy.")
+    if names := [name for name in map(str, lacking) if name not in damaged]:
+        say(
+            f"No verdict by the run's tests can be had for {some(names, 5)}. {why} "
             "Once `agentlab check` passes, move those trials' folders out of the run, and run it again."
         )
-    return notes
 
 
 def refuse_changed_copies(run: RunFolder, regrade: bool) -> None:
@@ -140,18 +163,6 @@ def refuse_changed_copies(run: RunFolder, regrade: bool) -> None:
             raise UserError(
                 f"The hidden tests in {copy} are not those that the run recorded. Restore them from a copy.{meant}"
             )
-
-
-def _has_damaged_verdict(trial: TrialFolder) -> bool:
-    checked = CheckedTrial(trial)
-    return checked.verdict is None and VERDICT in checked.damaged
-
-
-def _due(run: RunFolder, regrade: bool) -> dict[TrialFolder, Task]:
-    scored = sorted((one for one in run.trials() if CheckedTrial(one).scored), key=lambda trial: trial.task)
-    tasks = {name: load_copy(run.task_copy(name)) for name in {trial.task for trial in scored}}
-    pairs = ((trial, tasks[trial.task]) for trial in scored)
-    return {trial: task for trial, task in pairs if regrade or not _current_verdict(trial, task)}
 
 
 def _current_verdict(trial: TrialFolder, task: Task) -> Verdict | None:
@@ -179,7 +190,7 @@ def release(kind: SandboxKind, image: str | None) -> None:
         say(f"The image {image} stays: {error}")
 
 
-def _scored_another_way(run: RunFolder, *, growing: bool) -> dict[TrialFolder, Task]:
+def _scored_another_way(run: RunFolder, *, growing: bool) -> Due:
     """A run that is wholly by the older rule stays as it was published. Scores of 0 and 1 are the same by both."""
     old = set()
     for trial in run.trials():
@@ -188,25 +199,8 @@ def _scored_another_way(run: RunFolder, *, growing: bool) -> dict[TrialFolder, T
                 old.add(trial)
             elif verdict and verdict.score_rule > 1:
                 growing = True
-    return (
-        {trial: task for trial, task in to_grade(run, True).items() if trial in old}
-        if old and growing
-        else {}
-    )
-
-
-def _outcome(verdict: Verdict) -> str:
-    if verdict.grade == "grader_error":
-        return f"grader error, {verdict.reason}"
-    return "resolved" if verdict.resolved else "unresolved"
-
-
-def _sandbox_for(manifest: Manifest, name: str | None, tasks: Collection[Task]) -> sandbox.SandboxKind:
-    """The run's own if it works here. A patch is code that a model wrote, so it gets no less isolation unasked."""
-    own = sandbox.SANDBOXES.get(manifest.settings.get("sandbox", ""))
-    if name is None and own and own.problem() is None:
-        return own
-    return choose_sandbox(name, tasks, isolated=not manifest.synthetic)
+    scored = to_grade(run, True) if old and growing else {}
+    return {trial: task for trial, task in scored.items() if trial in old and not graded_in_trial(task)}
 
 
 def _adopt_present_tests(run: RunFolder) -> None:
@@ -221,15 +215,12 @@ def _adopt_present_tests(run: RunFolder) -> None:
                 say(
                     f"{task.id}: its prompt or repository has changed, so the run's own hidden tests are used."
                 )
-            elif task.tests_hash != kept.tests_hash and graded_in_trial(task):
-                say(f"{task.id}: its changed tests need a new run, with `--out NEW_FOLDER`.")
-            elif task.tests_hash != kept.tests_hash or _copy_differs(run, task):
+            elif graded_in_trial(task):
+                if task.tests_hash != kept.tests_hash:
+                    say(f"{task.id}: its changed tests need a new run, with `--out NEW_FOLDER`.")
+            elif not (task.tests_hash == kept.tests_hash == load_copy(run.task_copy(task.id)).tests_hash):
                 say(f"{task.id}: using the changed hidden tests.")
                 keep_copy(run, task)
-
-
-def _copy_differs(run: RunFolder, task: Task) -> bool:
-    return not graded_in_trial(task) and load_copy(run.task_copy(task.id)).tests_hash != task.tests_hash
 
 
 def _present_tasks(run: RunFolder) -> list[Task]:
@@ -248,13 +239,3 @@ def _present_tasks(run: RunFolder) -> list[Task]:
     except UserError as error:
         say(f"The run's own copies of its instances are used: {error}")
         return []
-
-
-def _note_tests_in_use(run: RunFolder) -> None:
-    """Only verdicts by the tests that the manifest names are counted, and grading uses the run's copies."""
-    with run.lock():
-        manifest = run.manifest()
-        for name, entry in manifest.tasks.items():
-            entry.tests_hash = load_copy(run.task_copy(name)).tests_hash
-        if manifest != run.manifest():
-            run.write_manifest(manifest)

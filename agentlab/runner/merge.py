@@ -5,6 +5,7 @@ import json
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 from agentlab.core.errors import UserError
@@ -14,15 +15,8 @@ from agentlab.core.project import Project
 from agentlab.core.records import Manifest, read_preflights
 from agentlab.core.run_folder import MANIFEST, REQUESTS, STATUS, RunFolder, Spend, TrialFolder
 from agentlab.runner.design import joint_design
-from agentlab.runner.manifest import (
-    changes,
-    drift,
-    first_request_changes,
-    joint_declarations,
-    refuse_foreign_folder,
-    unrecorded,
-    withheld_instructions,
-)
+from agentlab.runner.manifest import join, refuse_foreign_folder
+from agentlab.runner.mixing import changes, drift, first_request_changes, unrecorded, withheld_instructions
 
 CRUMB = 1e-7  # dollars that may be only rounding
 
@@ -60,30 +54,22 @@ def _joint_manifest(runs: Sequence[RunFolder]) -> Manifest:
     joint = runs[0].manifest()
     for run in runs[1:]:
         other = run.manifest()
-        if different := [*changes(joint, other), *drift(joint, other)]:
-            raise UserError(
-                "\n  ".join([f"{run.path} is not the same experiment as the runs before it:", *different])
-            )
-        joint.settings |= joint_declarations(joint, other)
-        joint.arms |= other.arms
-        if joint.forks and other.forks:
-            joint.forks.changes |= other.forks.changes
+        _refuse_other(run, "the runs before it", [*changes(joint, other), *drift(joint, other)])
+        join(joint, other, into=joint)
         joint.tasks |= {
             name: task for name, task in other.tasks.items() if task.image_id or name not in joint.tasks
         }
-        joint.dropped = sorted({*joint.dropped, *other.dropped})
-        joint.attempts = max(joint.attempts, other.attempts)
         joint.price_day = joint.price_day or other.price_day
-    _refuse_other_requests(runs)
+    older = [run for run in runs if unrecorded(run)]
+    for old, new in product(older, (run for run in runs if run not in older)):
+        requests = read_preflights(new.path)
+        _refuse_other(new, old.path, [*withheld_instructions(old), *first_request_changes(old, requests)])
     return joint
 
 
-def _refuse_other_requests(runs: Sequence[RunFolder]) -> None:
-    """Between runs that recorded their arms' parts and runs that did not."""
-    older = [run for run in runs if unrecorded(run.manifest())]
-    for old, new in ((old, new) for old in older for new in runs if new not in older):
-        if changed := [*withheld_instructions(old), *first_request_changes(old, read_preflights(new.path))]:
-            raise UserError("\n  ".join([f"{new.path} is not the same experiment as {old.path}:", *changed]))
+def _refuse_other(run: RunFolder, than: Path | str, changed: list[str]) -> None:
+    if changed:
+        raise UserError("\n  ".join([f"{run.path} is not the same experiment as {than}:", *changed]))
 
 
 def _all_tries(runs: Sequence[RunFolder]) -> dict[Key, Tries]:
@@ -141,13 +127,9 @@ def _spending(run: RunFolder) -> dict[str, float]:
 def _refuse_conflicts(tries: dict[Key, Tries]) -> None:
     scored = ([str(trial.path) for trial in found.values() if trial.is_scored()] for found in tries.values())
     if conflicts := [" and ".join(paths) for paths in scored if len(paths) > 1]:
+        heading = f"{len(conflicts)} trials were scored more than once, and choosing would bias them:"
         raise UserError(
-            "\n  ".join(
-                [
-                    f"{len(conflicts)} trials were scored more than once, and choosing would bias them:",
-                    *conflicts[:10],
-                ]
-            )
+            "\n  ".join([heading, *conflicts[:10]])
             + "\nNothing was merged. Give each machine its own arms, tasks or wave, or leave one run out."
         )
 

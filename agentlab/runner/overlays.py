@@ -1,16 +1,11 @@
 """Check what arms add to and remove from the workspace, against the tasks that they will get."""
 
-import hashlib
-import os
-import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from agentlab.agents.launch import INSTRUCTION_NAMES
 from agentlab.config.validation import Problems
-from agentlab.core.errors import UserError
-from agentlab.core.git import new_repository
-from agentlab.core.hashing import files_under
+from agentlab.core.hashing import blob_id, files_under
 from agentlab.core.words import counted
 from agentlab.runner.arm import PreparedArm
 from agentlab.sandbox import tree
@@ -38,11 +33,11 @@ def check_overlays(arms: Sequence[PreparedArm], tasks: Sequence[Task]) -> list[s
 
 def _check(arm: PreparedArm, tasks: Sequence[Task], listings: Mapping[str, Listing]) -> Iterator[str]:
     if arm.overlay.remove and (held := [task.id for task in tasks if task.start.source is None]):
-        raise UserError(
-            f"{arm.setup.arm.source}: 'workspace.remove' cannot keep a file from the agent in task {held[0]}, whose "
+        raise arm.setup.refusal(
+            f"'workspace.remove' cannot keep a file from the agent in task {held[0]}, whose "
             "image has it in the repository's history. Use mined tasks (`--repo PATH`) or ones with a repo/ folder."
         )
-    added = {name: _blob_id(content) for name, content in arm.overlay.files.items()}
+    added = {name: blob_id(content) for name, content in arm.overlay.files.items()}
     changed, harmless, needed = 0, [], []
     for task in tasks:
         files = listings[task.id]
@@ -54,10 +49,14 @@ def _check(arm: PreparedArm, tasks: Sequence[Task], listings: Mapping[str, Listi
             else:
                 harmless.append(shared[0])
     if not changed:
-        raise UserError(_changes_nothing(arm, len(tasks)))
+        why = "the files of 'add' are there already" if arm.overlay.files else "no file matches 'remove'"
+        raise arm.setup.refusal(
+            f"[workspace] changes nothing in {counted(len(tasks), 'task')} ({why}), so its trials would measure "
+            "nothing. Run on a repository that it changes, with `--repo PATH`, or correct the table."
+        )
     if needed:
-        raise UserError(
-            f"{arm.setup.arm.source}: [workspace] keeps {needed[0][1]} out of the patch, so the arm could not solve "
+        raise arm.setup.refusal(
+            f"[workspace] keeps {needed[0][1]} out of the patch, so the arm could not solve "
             f"{counted(len(needed), 'task')} whose solution changes such a file, such as {needed[0][0]}. "
             "Take the file out of [workspace], or leave out those tasks."
         )
@@ -73,14 +72,6 @@ def _check(arm: PreparedArm, tasks: Sequence[Task], listings: Mapping[str, Listi
         )
 
 
-def _changes_nothing(arm: PreparedArm, tasks: int) -> str:
-    why = "the files of 'add' are there already" if arm.overlay.files else "no file matches 'remove'"
-    return (
-        f"{arm.setup.arm.source}: [workspace] changes nothing in {counted(tasks, 'task')} ({why}), so its trials "
-        "would measure nothing. Run on a repository that it changes, with `--repo PATH`, or correct the table."
-    )
-
-
 def _is_needed(name: str, solution: Collection[str]) -> bool:
     """A fix often updates the docs too. They count only where they are all of it."""
     return not _is_prose(name) or all(map(_is_prose, solution))
@@ -94,13 +85,5 @@ def _listing(source: Source | None) -> Listing:
     if source is None:  # the files are in an image, which is not pulled for this
         return {}
     if isinstance(source, Path):
-        return {name: _blob_id(tree.read(source / name).content) for name in files_under(source)}
-    with tempfile.TemporaryDirectory(prefix="agentlab-git-") as scratch:
-        new_repository(Path(scratch))
-        listed = os.fsdecode(source.git("ls-tree", "-r", "-z", source.tree, cwd=Path(scratch)))
-    entries = (entry.split("\t", 1) for entry in listed.split("\0")[:-1])
-    return {name: about.split()[2] for about, name in entries}
-
-
-def _blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+        return {name: blob_id(tree.read(source / name).content) for name in files_under(source)}
+    return source.files()

@@ -8,15 +8,14 @@ from functools import cached_property
 from typing import Any
 
 from agentlab import sandbox
-from agentlab.config.arm import load_arm
 from agentlab.config.experiment import Experiment, load_experiment
 from agentlab.config.settings import REHEARSAL
 from agentlab.config.validation import Problems
-from agentlab.core.errors import UserError
+from agentlab.core.errors import UserError, choices
 from agentlab.core.hashing import digest
 from agentlab.core.records import Design, Forks, StopReason
 from agentlab.core.run_folder import RunFolder, TrialFolder
-from agentlab.runner.arm import PreparedArm, prepare, refuse_profile, shared_path
+from agentlab.runner.arm import PreparedArm, prepare, shared_path
 from agentlab.runner.overlays import check_overlays
 from agentlab.runner.recording import Fork
 from agentlab.runner.selection import load_tasks
@@ -162,25 +161,31 @@ def make_plan(experiment: Experiment, *, dry_run: bool = False) -> Plan:
     with problems.collect():
         found = load_tasks(experiment, may_spend=not dry_run)
         tasks = found.tasks
-        _require_solutions(tasks, experiment)
+        if experiment.model.synthetic and (idle := [task.id for task in tasks if not has_solution(task)]):
+            raise UserError(
+                f"the solution of {idle[0]} changes nothing, so there is nothing to rehearse. Add one."
+            )
         require_gradable(tasks)
     with problems.collect():
         kind = choose_sandbox(experiment.settings.sandbox, tasks, isolated=not experiment.model.synthetic)
-        if kind.images is None:
-            _require_interpreters(tasks)
+        needy = [task.id for task in tasks if task.about.language == "javascript"]
+        if needy and kind.images is None and "node" not in toolchain.programs():
+            raise UserError(f"task {needy[0]} needs node, which is not on PATH. Install Node.js 20 or newer.")
     problems.raise_all()
     notes = [*found.notes, *check_overlays(arms, tasks)]
     return Plan(experiment, arms, tasks, kind, notes, found.lacking, found.dropped, found.mining)
 
 
 def prepare_arms(experiment: Experiment) -> list[PreparedArm]:
-    problems, arms, project = Problems(), [], experiment.project
+    problems, arms = Problems(), []
     shared_path(experiment)  # a fault in it is told once, not for each arm
     for name in experiment.arms:
         with problems.collect():
-            arms.append(prepare(load_arm(project.path_of("arm", name)), experiment, project.environ()))
+            arms.append(prepare(experiment.arm(name), experiment))
     problems.raise_all()
-    _require_distinct("arms", [arm.name for arm in arms])
+    names = [arm.name for arm in arms]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UserError(f"two arms are named {twice[0]!r}, and would share their results. Rename one.")
     _require_profile(experiment, arms)
     return arms
 
@@ -198,40 +203,21 @@ def choose_sandbox(name: str | None, tasks: Collection[Task], *, isolated: bool 
 
 def _require_profile(experiment: Experiment, arms: list[PreparedArm]) -> None:
     """The file's own profile is meant for the file's arms, which separate calls may run one at a time."""
-    if not (profile := experiment.settings.profile):
+    if not (profile := experiment.settings.profile) or any(arm.setup.profile == profile for arm in arms):
         return
-    setups = [(arm.setup, arm.agent_name) for arm in arms]
-    if not any(setup.profile == profile for setup, _ in setups):
-        saved = load_experiment(experiment.source, {"agent": experiment.settings.agent, "model": REHEARSAL})
-        if saved.settings.profile == profile and set(saved.arms) - set(experiment.arms):
-            prepare_arms(saved)
-        else:
-            refuse_profile(profile, setups)
-
-
-def _require_distinct(what: str, names: list[str]) -> None:
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise UserError(f"two {what} are named {twice[0]!r}, and would share their results. Rename one.")
-
-
-def _require_solutions(tasks: list[Task], experiment: Experiment) -> None:
-    if experiment.model.synthetic and (lacking := [task for task in tasks if not has_solution(task)]):
-        raise UserError(
-            f"the solution of {lacking[0].id} changes nothing, so there is nothing to rehearse. Add one."
-        )
-
-
-def _require_interpreters(tasks: list[Task]) -> None:
-    if "node" not in toolchain.programs() and (
-        needy := [task.id for task in tasks if task.about.language == "javascript"]
-    ):
-        raise UserError(f"task {needy[0]} needs node, which is not on PATH. Install Node.js 20 or newer.")
+    saved = load_experiment(experiment.source, {"agent": experiment.settings.agent, "model": REHEARSAL})
+    if saved.settings.profile == profile and set(saved.arms) - set(experiment.arms):
+        prepare_arms(saved)
+        return
+    defined = {name for arm in arms for name in arm.agent.profiles(arm.setup.config_files())}
+    names = ", ".join(arm.name for arm in arms)
+    advice = choices(profile, defined) if defined else "Define it in an arm's config, or leave `profile` out."
+    raise UserError(f"no arm defines the agent {profile!r} (looked in {names}). {advice}")
 
 
 def require_price(arm: PreparedArm, experiment: Experiment) -> None:
     limits, model, pricer = experiment.settings.limits, arm.setup.model, arm.pricer
-    called = sorted(arm.policy(limits).models)
-    unpriced = [name for name in called if pricer.for_model(name) is None] if pricer else [model.id]
+    unpriced = [name for name in arm.models if pricer.for_model(name) is None] if pricer else [model.id]
     if unpriced and (math.isfinite(limits.max_cost) or limits.trial_cost):
         name = f"{model.provider}/{unpriced[0]}"
         raise UserError(

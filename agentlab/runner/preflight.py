@@ -16,19 +16,19 @@ from agentlab.agents.protocol import Session
 from agentlab.config.settings import Wire
 from agentlab.config.stacks import INSTRUCTIONS, declared_name
 from agentlab.core.errors import InfraError, UserError
-from agentlab.core.files import write_atomically
 from agentlab.core.hashing import digest, files_under
 from agentlab.core.progress import say
 from agentlab.core.project import Project
-from agentlab.core.records import PREFLIGHT, Preflight, Reply, doubts
-from agentlab.core.run_folder import TrialFolder
+from agentlab.core.records import Preflight, Reply, doubts
+from agentlab.core.run_folder import TrialFolder, to_json
 from agentlab.core.secrets import redact
 from agentlab.core.trajectory import Usage
+from agentlab.core.words import some
 from agentlab.gateway.server import Gateway
 from agentlab.gateway.upstream import ScriptedUpstream, probe
 from agentlab.gateway.wires import Conversation
 from agentlab.rehearsal.rendering import render
-from agentlab.runner.arm import PreparedArm, config_hash
+from agentlab.runner.arm import PreparedArm
 from agentlab.runner.plan import Plan, Trial
 from agentlab.runner.run import Run
 from agentlab.runner.trial import start
@@ -43,7 +43,6 @@ AS_A_NAME = r"[`'\"]{0}[`'\"]|\b{0} tool\b"
 AS_A_PROPER_NAME = r"(?<=[a-z,:] ){0}\b(?!-)|(?<=[(/]){0}\b|\b{0}(?=/)"
 # In the list of subagents, Claude Code says which tools each has or lacks. That recommends none.
 SUBAGENT_TOOLS = re.compile(r"\(Tools: [^)\n]*\)")
-SHOWN = 8  # names in a line; the file has them all
 VARYING = re.compile(r"(?=[a-f-]*\d)[\da-f-]{7,}")  # dates, commits and session ids
 GUIDANCE = (
     *INSTRUCTION_NAMES,
@@ -59,26 +58,7 @@ class FirstRequest:
     arm: PreparedArm
     wire: Wire
     conversation: Conversation
-    findings: dict[str, Any]
-
-    @property
-    def mentions(self) -> dict[str, list[str]]:
-        return mentions(self.conversation, self.arm.agent.expected.hidden)
-
-    @property
-    def record(self) -> Preflight:
-        """What this arm's model was told and offered, with the arm's secrets masked."""
-        tools = {
-            tool.name: {"description": tool.description, "schema": tool.schema}
-            for tool in self.conversation.tools
-        }
-        told = {"wire": self.wire, "system": self.conversation.system, "tools": tools}
-        text = json.dumps(told | {"mentions_of_hidden_tools": self.mentions} | self.findings).encode()
-        return Preflight.model_validate(json.loads(redact(text, _secrets(self.arm))))
-
-    def save(self, run: Path) -> None:
-        text = json.dumps(self.record.model_dump(), indent=2)
-        write_atomically(run / PREFLIGHT / f"{self.arm.name}.json", text)
+    record: Preflight
 
 
 def first_requests(run: Run, arms: list[PreparedArm]) -> list[FirstRequest]:
@@ -93,7 +73,7 @@ def first_requests(run: Run, arms: list[PreparedArm]) -> list[FirstRequest]:
         raise UserError("\n  ".join(["the preflight failed, and nothing was spent:", *problems]))
     requests = [request for request in found if isinstance(request, FirstRequest)]
     for request in requests:
-        for tool, places in request.mentions.items():
+        for tool, places in request.record.mentions_of_hidden_tools.items():
             say(f"  Note: {request.arm.name} hides {tool}, which is still named in {', '.join(places)}.")
     return requests
 
@@ -107,8 +87,8 @@ def _first_request(run: Run, arm: PreparedArm) -> FirstRequest | str:
             inspection = Inspection(arm, gateway := live.gateway)
             stop = live.judge(live.run_agent(TIMEOUT_S, inspection.run))
         if stop.status == "completed" and gateway.first_request and gateway.first_wire:
-            request = gateway.first_request
-            return FirstRequest(arm, gateway.first_wire, request, inspection.findings(request))
+            wire, request = gateway.first_wire, gateway.first_request
+            return FirstRequest(arm, wire, request, inspection.record(wire, request))
         reason = redact(stop.reason, _secrets(arm)).rstrip(".")
         if arm.settings.command and not gateway.steps and folder.requests():
             reason += ". If it offers the model no tools, set `calls_tools = false`"
@@ -167,7 +147,7 @@ class Inspection:
         agent = self._arm.agent
         self._prompt, self._places = session.prompt, [session.sandbox.workspace, session.sandbox.home]
         self._guidance = read(session, matching(session, GUIDANCE))
-        if not (config_hash(self._arm.setup) and isinstance(agent, Configurable)):
+        if not (self._arm.has_config and isinstance(agent, Configurable)):
             return agent.run(session)
         session.sandbox.write_home({INSPECTED: b""})
         ended = agent.run(session)
@@ -178,8 +158,8 @@ class Inspection:
                 self._loaded.note("the", "config", f"could not be checked: {error}")
         return ended
 
-    def findings(self, request: Conversation) -> dict[str, Any]:
-        """Fields of `Preflight`."""
+    def record(self, wire: Wire, request: Conversation) -> Preflight:
+        """What the model was told and offered, with the arm's secrets masked."""
         messages = [message.text for message in request.messages]
         prompt = self._general("\n".join([request.system, *messages]))
         tools = self._general(json.dumps(sorted(map(asdict, request.tools), key=lambda tool: tool["name"])))
@@ -188,24 +168,28 @@ class Inspection:
             if _reached(name, content, request):
                 reached.setdefault(content, name)
         taken = list(reached.values())
-        return {
-            "messages": messages,
-            "skills": offered_skills(request),
-            "prompt_chars": len(prompt),
-            "tool_chars": sum(len(t.name + t.description + json.dumps(t.schema)) for t in request.tools),
-            "fingerprint": digest(VARYING.sub("", prompt + tools)),
-            "config_hash": self._arm.config_hash,
-            "loaded": self._loaded.kept,
-            "dropped": [
-                *self._loaded.dropped,
-                *_unfollowed_links(self._arm.setup.arm.folder),
-                *self._overlooked(taken),
-            ],
-            "from_workspace": taken,
-        }
+        record = Preflight(
+            wire=wire,
+            system=request.system,
+            tools={t.name: {"description": t.description, "schema": t.schema} for t in request.tools},
+            mentions_of_hidden_tools=mentions(request, self._arm.agent.expected.hidden),
+            messages=messages,
+            skills=offered_skills(request),
+            prompt_chars=len(prompt),
+            tool_chars=sum(len(t.name + t.description + json.dumps(t.schema)) for t in request.tools),
+            fingerprint=digest(VARYING.sub("", prompt + tools)),
+            config_hash=self._arm.config_hash,
+            loaded=self._loaded.kept,
+            dropped=[*self._loaded.dropped, *self._overlooked(taken)],
+            from_workspace=taken,
+        )
+        return Preflight.model_validate(json.loads(redact(to_json(record), _secrets(self._arm))))
 
     def _overlooked(self, taken: Collection[str]) -> Iterator[str]:
-        """An agent reads one instruction file in place of another. That is a doubt only if it reads none."""
+        for name in files_under(folder := self._arm.setup.arm.folder):
+            if not (folder / name).is_file() and "node_modules/" not in name:
+                yield f"link {name} leads to no file, and is left out. Copy what it points to"
+        # An agent reads one instruction file in place of another. That is a doubt only if it reads none.
         written = [name for name in INSTRUCTIONS if self._guidance.get(name, b"").strip()]
         if written and not any(name in taken for name in written):
             yield f"the workspace's {written[0]} did not reach the model: this agent does not load it"
@@ -220,32 +204,22 @@ class Inspection:
 def mentions(request: Conversation, hidden: Collection[str]) -> dict[str, list[str]]:
     """For each hidden tool that is mentioned, the places: the system prompt, or another tool's description."""
     texts = {"the system prompt": request.system} | {tool.name: tool.description for tool in request.tools}
-    found = {
-        name: [
-            place for place, text in texts.items() if re.search(_pattern(name), SUBAGENT_TOOLS.sub("", text))
-        ]
-        for name in sorted(hidden)
-    }
+    found = {name: [place for place in texts if _is_named(name, texts[place])] for name in sorted(hidden)}
     return {name: places for name, places in found.items() if places}
 
 
-def _pattern(name: str) -> str:
-    escaped = re.escape(name)
-    if not (name.isalpha() and name[1:].islower()) or name.startswith("web"):
-        return rf"\b{escaped}\b"
-    return (f"{AS_A_NAME}|{AS_A_PROPER_NAME}" if name.istitle() else AS_A_NAME).format(escaped)
+def _is_named(tool: str, text: str) -> bool:
+    if not (tool.isalpha() and tool[1:].islower()) or tool.startswith("web"):
+        pattern = r"\b{0}\b"
+    else:
+        pattern = f"{AS_A_NAME}|{AS_A_PROPER_NAME}" if tool.istitle() else AS_A_NAME
+    return bool(re.search(pattern.format(re.escape(tool)), SUBAGENT_TOOLS.sub("", text)))
 
 
 def _reached(name: str, content: bytes, request: Conversation) -> bool:
     if (path := PurePosixPath(name)).name == "SKILL.md":
         return not {path.parent.name, declared_name(content)}.isdisjoint(offered_skills(request))
     return arrived(content, request)
-
-
-def _unfollowed_links(folder: Path) -> Iterator[str]:
-    for name in files_under(folder):
-        if not (folder / name).is_file() and "node_modules/" not in name:
-            yield f"link {name} leads to no file, and is left out. Copy what it points to"
 
 
 def account(arms: Mapping[str, Preflight], baseline: str | None, new: Collection[str]) -> Iterator[str]:
@@ -258,25 +232,21 @@ def account(arms: Mapping[str, Preflight], baseline: str | None, new: Collection
         nothing = " nothing that shows" if arm.config_hash else " no config of its own"
         loaded = arm.loaded | ({"workspace": arm.from_workspace} if arm.from_workspace else {})
         yield f"{name} loaded:" + ("" if loaded else nothing)
-        yield from (f"  {kind:<13} {_some(names)}" for kind, names in loaded.items())
+        yield from (f"  {kind:<13} {some(names)}" for kind, names in loaded.items())
     for name in (name for name in arms if name != baseline and (name in new or baseline in new)):
         yield f"First request of {name} against {baseline}:"
-        yield from (f"  {what:<13} {how}" for what, how in _differences(arms[name], arms[baseline]).items())
+        yield from (f"  {what:<13} {how}" for what, how in _differences(arms[name], arms[baseline]))
     yield from (f"Warning: {doubt}" for doubt in doubts(arms))
 
 
-def _differences(arm: Preflight, base: Preflight) -> dict[str, str]:
+def _differences(arm: Preflight, base: Preflight) -> Iterator[tuple[str, str]]:
     reworded = [name for name, tool in arm.tools.items() if base.tools.get(name, tool) != tool]
-    return {
-        "prompt": _size(arm.prompt_chars, base.prompt_chars),
-        "tool texts": _size(arm.tool_chars, base.tool_chars),
-        "tools": _names(arm.tools, base.tools) + (f"; reworded: {_some(reworded)}" if reworded else ""),
-        "skills": _names(arm.skills, base.skills),
-    } | (
-        {"workspace": _names(arm.from_workspace, base.from_workspace)}
-        if arm.from_workspace or base.from_workspace
-        else {}
-    )
+    yield "prompt", _size(arm.prompt_chars, base.prompt_chars)
+    yield "tool texts", _size(arm.tool_chars, base.tool_chars)
+    yield "tools", _names(arm.tools, base.tools) + (f"; reworded: {some(reworded)}" if reworded else "")
+    yield "skills", _names(arm.skills, base.skills)
+    if arm.from_workspace or base.from_workspace:
+        yield "workspace", _names(arm.from_workspace, base.from_workspace)
 
 
 def _size(size: int, base: int) -> str:
@@ -285,11 +255,5 @@ def _size(size: int, base: int) -> str:
 
 def _names(names: Collection[str], base: Collection[str]) -> str:
     changes = {"adds": [n for n in names if n not in base], "lacks": [n for n in base if n not in names]}
-    return (
-        "; ".join(f"{verb} {_some(some)}" for verb, some in changes.items() if some)
-        or f"the same {len(names)}"
-    )
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN} more" if len(names) > SHOWN else "")
+    said = [f"{verb} {some(found)}" for verb, found in changes.items() if found]
+    return "; ".join(said) or f"the same {len(names)}"

@@ -12,9 +12,8 @@ from typing import cast
 from agentlab.config.settings import Wire
 from agentlab.core.damage import CheckedTrial
 from agentlab.core.errors import InfraError
-from agentlab.core.records import Reply, RequestRecord, Version
+from agentlab.core.records import Files, Reply, RequestRecord, Version
 from agentlab.core.run_folder import TrialFolder
-from agentlab.core.states import Files, workspace_at
 from agentlab.core.trajectory import Json
 from agentlab.edits.symbols import SymbolFinder
 from agentlab.edits.tool import ToolSpec
@@ -248,7 +247,7 @@ class Recording:
     def _prove(self, recorded: Recorded, turns: list[Turn]) -> None:
         """An edit is judged by the files, since its answer depends on which of a reply's edits ran first."""
         if recorded.record.purpose == "main":
-            self._prove_workspace(workspace_at(self._record.states, recorded.record.index))
+            self._prove_workspace(self._record.states.at(recorded.record.index))
         if not turns:
             return
         now = {result.call_id: result for result in turns[-1].said.results}

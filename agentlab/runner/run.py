@@ -1,4 +1,4 @@
-"""What all the trials of one call share: installed programs, language servers, connections and the budget."""
+"""What all the trials of one call share: installed programs, images, language servers, connections and the budget."""
 
 import threading
 from collections import Counter
@@ -31,9 +31,11 @@ class Run:
         self._grader_errors = 0
         missing = plan.missing()
         self.first_task = missing[0].task if missing else plan.tasks[0]  # its image is needed first anyway
-        self.images = ImageStock(plan, missing, self.stopping)
-        install_language_servers(plan.arms, plan.tasks)
-        self.images.pull_ahead()
+        self._left = Counter(trial.task.start.image for trial in missing)  # trials, by image
+        self._counting = threading.Lock()
+        tasks = list({trial.task.id: trial.task for trial in missing}.values())
+        language_servers.ensure(languages_to_serve(plan.arms, plan.tasks))
+        self._pull_ahead(tasks)
         install_agents(plan.arms, plan.sandbox, self.first_task.start.image)
         self.symbols = language_servers.symbol_finder()
         providers = {p.name: p for arm in plan.arms if (p := arm.setup.provider)}
@@ -45,71 +47,31 @@ class Run:
         if (repository := plan.experiment.repository) and not repository.is_url:
             self.secret.append(Path(str(repository.repo)))
         if not plan.experiment.settings.scheduler:
-            self._install_environments([trial.task for trial in missing])
+            self._install_environments(tasks)
 
-    def _install_environments(self, tasks: list[Task]) -> None:
-        """Now, so that one that fails costs nothing."""
-        for task in {task.id: task for task in tasks}.values():
-            start = task.start
-            if start.environment and start.environment.setup:
-                where = {name: getattr(start, name) for name in ("environment", "image", "build", "workdir")}
-                try:
-                    self.plan.open_sandbox(
-                        Setup(start.source, git=False, secret=self.secret, **where)
-                    ).close()
-                except InfraError as error:
-                    raise UserError(f"task {task.id}: {error}\nNothing was spent.") from None
-
-    def source_of(self, task: Task) -> Source | None:
-        """Its starting files, from the run's copy once there is one: the original may be edited during the run."""
-        original = task.start.source
-        kept = self.plan.folder.task_copy(task.id) / original.name if isinstance(original, Path) else None
-        return kept if kept and kept.is_dir() else original
-
-    def after_trial(self, trial: Trial) -> None:
-        """Called once for every trial, run or skipped."""
-        self.images.after_trial(trial)
-        if verdict := trial.folder(self.plan.folder).verdict():  # some tasks are graded as the run goes
-            self._grader_errors = self._grader_errors + 1 if verdict.grade == "grader_error" else 0
-            if self._grader_errors >= GRADER_ERRORS:
-                raise InfraError(
-                    f"the run stopped, since grading failed {GRADER_ERRORS} times in a row: {verdict.reason}\n"
-                    "Finished trials are kept. Fix that and run again."
-                )
-
-    def close(self) -> None:
-        self.symbols.close()
-
-
-def install_language_servers(arms: list[PreparedArm], tasks: list[Task]) -> None:
-    if any("lsp_symbol" in (arm.settings.tools or ()) for arm in arms):
-        language_servers.ensure({task.about.language for task in tasks})
-
-
-def install_agents(arms: list[PreparedArm], sandbox: SandboxKind, image: str | None) -> None:
-    for arm in arms:
-        arm.agent.install(sandbox.platform(image))
-
-
-class ImageStock:
-    def __init__(self, plan: Plan, missing: list[Trial], stopping: threading.Event) -> None:
-        self._plan, self._stopping = plan, stopping
-        self._tasks = list({trial.task.id: trial.task for trial in missing}.values())
-        self._left = Counter(trial.task.start.image for trial in missing)
-        self._lock = threading.Lock()
-
-    def pull_ahead(self) -> None:
-        """All that will stay on this machine, so that a wrong name costs nothing. Else only the first."""
-        one_by_one = self._plan.experiment.removes_images or self._plan.experiment.settings.scheduler
+    def _pull_ahead(self, tasks: list[Task]) -> None:
+        """All images that will stay on this machine, so that a wrong name costs nothing. Else only the first."""
+        one_by_one = self.plan.experiment.removes_images or self.plan.experiment.settings.scheduler
         try:
-            for task in self._tasks[: 1 if one_by_one else None]:
-                self.ready(task, record=False)
+            for task in tasks[: 1 if one_by_one else None]:
+                self.ready_image(task, record=False)
         except InfraError as error:
             raise UserError(f"{error}\nNothing was spent.") from None
 
-    def ready(self, task: Task, *, record: bool = True) -> None:
+    def _install_environments(self, tasks: list[Task]) -> None:
+        """Now, so that one that fails costs nothing."""
+        for task in tasks:
+            if (start := task.start).environment and start.environment.setup:
+                where = {name: getattr(start, name) for name in ("environment", "image", "build", "workdir")}
+                setup = Setup(start.source, git=False, secret=self.secret, **where)
+                try:
+                    self.plan.open_sandbox(setup).close()
+                except InfraError as error:
+                    raise UserError(f"task {task.id}: {error}\nNothing was spent.") from None
+
+    def ready_image(self, task: Task, *, record: bool = True) -> None:
         """Pull or build the task's image and note its id. A tag may move, but a task's trials must share one image."""
-        images, run, name = self._plan.sandbox.images, self._plan.folder, task.start.image
+        images, run, name = self.plan.sandbox.images, self.plan.folder, task.start.image
         if images is None or name is None:
             return
         found = images.prepare(name, task.start.build, task.start.machine)
@@ -130,21 +92,46 @@ class ImageStock:
                 entry.image_id = found
                 run.write_manifest(manifest)
 
-    def after_trial(self, trial: Trial) -> None:
-        image = trial.task.start.image
-        with self._lock:
-            self._left[image] -= 1
-            last = self._left[image] == 0
-        if image and last and self._plan.experiment.removes_images and not self._stopping.is_set():
-            with suppress(Stopped):
-                self._grade_all_in(image)
-                release(self._plan.sandbox, image)
+    def source_of(self, task: Task) -> Source | None:
+        """Its starting files, from the run's copy once there is one: the original may be edited during the run."""
+        original = task.start.source
+        kept = self.plan.folder.task_copy(task.id) / original.name if isinstance(original, Path) else None
+        return kept if kept and kept.is_dir() else original
 
-    def _grade_all_in(self, image: str) -> None:
-        """Now, or `evaluate` would have to pull it again."""
-        plan = self._plan
-        opener = stoppable(plan.open_sandbox, self._stopping)
-        for trial in plan.trials():
+    def after_trial(self, trial: Trial) -> None:
+        """Called once for every trial, run or skipped."""
+        with self._counting:
+            self._left[image := trial.task.start.image] -= 1
+            last = self._left[image] == 0
+        if image and last and self.plan.experiment.removes_images and not self.stopping.is_set():
+            with suppress(Stopped):
+                self._grade_and_release(image)
+        if verdict := trial.folder(self.plan.folder).verdict():  # some tasks are graded as the run goes
+            self._grader_errors = self._grader_errors + 1 if verdict.grade == "grader_error" else 0
+            if self._grader_errors >= GRADER_ERRORS:
+                raise InfraError(
+                    f"the run stopped, since grading failed {GRADER_ERRORS} times in a row: {verdict.reason}\n"
+                    "Finished trials are kept. Fix that and run again."
+                )
+
+    def _grade_and_release(self, image: str) -> None:
+        """Its trials are graded now, or `evaluate` would have to pull it again."""
+        for trial in self.plan.trials():
             wanted = trial.task.start.image == image and not graded_in_trial(trial.task)
-            if wanted and (folder := trial.folder(plan.folder)).is_scored():
-                grade_trial(folder, trial.task, opener)
+            if wanted and (folder := trial.folder(self.plan.folder)).is_scored():
+                grade_trial(folder, trial.task, stoppable(self.plan.open_sandbox, self.stopping))
+        release(self.plan.sandbox, image)
+
+    def close(self) -> None:
+        self.symbols.close()
+
+
+def languages_to_serve(arms: list[PreparedArm], tasks: list[Task]) -> list[str]:
+    """Those that need a language server."""
+    asked = any("lsp_symbol" in (arm.settings.tools or ()) for arm in arms)
+    return sorted({task.about.language for task in tasks}) if asked else []
+
+
+def install_agents(arms: list[PreparedArm], sandbox: SandboxKind, image: str | None) -> None:
+    for arm in arms:
+        arm.agent.install(sandbox.platform(image))

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -73,9 +72,7 @@ def runtime(
 
 def _plan(name: str, arms: Names, sandbox: str | None, out: Path) -> Plan:
     given = {"arms": arms, "sandbox": sandbox, "model": REHEARSAL, "out": out}
-    experiment = load_experiment(name, given)
-    settings = experiment.settings.model_copy(update={"tasks": [TASK], "dataset": None})
-    plan = make_plan(replace(experiment, settings=settings))
+    plan = make_plan(load_experiment(name, given).changed(tasks=[TASK], dataset=None))
     if plan.sandbox.images:
         raise UserError("a container's processes cannot be watched. Name the sandbox bubblewrap or local.")
     for arm in plan.arms:

@@ -1,6 +1,6 @@
 """Which tasks an experiment has: folders, sets of them, a data set's instances, or those mined from a repository."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,6 +15,7 @@ from agentlab.core.parameters import is_unset
 from agentlab.core.project import Project
 from agentlab.core.records import Manifest
 from agentlab.core.run_folder import RunFolder
+from agentlab.runner.mixing import mining_changes, refuse_mixing
 from agentlab.tasks.command import CommandTask
 from agentlab.tasks.kinds import load_task
 from agentlab.tasks.protocol import Task
@@ -98,15 +99,11 @@ def _is_task(folder: Path) -> bool:
 
 def task_folders(project: Project, name: str) -> list[Path]:
     """What one name stands for: a task, a set of tasks, or a task in one of the project's sets."""
-    sets = (project.root / "data" / "tasks" / name, Path(name))
-    if name in project.available("task") or "/" in name:
-        folder = project.path_of("task", name)
-    else:
-        folder = (
-            next(filter(Path.is_dir, sets), None)
-            or project_tasks(project).get(name)
-            or project.path_of("task", name)
-        )
+    folder = None
+    if name not in project.available("task") and "/" not in name:
+        sets = (project.root / "data" / "tasks" / name, Path(name))
+        folder = next(filter(Path.is_dir, sets), None) or project_tasks(project).get(name)
+    folder = folder or project.path_of("task", name)
     if not (found := members(folder.absolute())):
         raise UserError(f"{folder} holds no task that was not dropped. Mine some more.")
     return found
@@ -130,22 +127,17 @@ def _load(project: Project, names: Iterable[str]) -> list[Task]:
 
 
 def _listed(experiment: Experiment) -> TaskSet:
-    tasks, table, run = (
-        _load(experiment.project, experiment.tasks),
-        experiment.settings.repository,
-        RunFolder(experiment.out),
-    )
+    tasks, table = _load(experiment.project, experiment.tasks), experiment.settings.repository
     sets = {folder.parent for task in tasks if (folder := getattr(task, "folder", None))}
     dropped = {name for folder in sets for name in MinedFolder(folder).left_out()}
     if table is None or table.describe is None:
         return TaskSet(tasks, dropped=dropped)
-    if not any(
-        isinstance(task, CommandTask) and task.description_file(table.describe).exists() for task in tasks
-    ):
+    prompts = (task.description_file(table.describe) for task in tasks if isinstance(task, CommandTask))
+    if not any(map(Path.exists, prompts)):
         raise UserError(
             f"{table.describe} wrote no prompt for these tasks. Run `agentlab mine --describe` first."
         )
-    tasks = with_descriptions(tasks, table.describe, run.manifest() if run.exists() else None)
+    tasks = with_descriptions(tasks, table.describe, RunFolder(experiment.out).recorded())
     return TaskSet(tasks, dropped=dropped, mining={"describe": table.describe})
 
 
@@ -166,16 +158,6 @@ def with_descriptions(tasks: list[Task], model: str | None, run: Manifest | None
     ]
 
 
-def mining_changes(old: Mapping[str, Any] | None, new: Mapping[str, Any] | None) -> Iterator[str]:
-    if not old or not new:
-        return
-    if any(old.get(name) and new.get(name) and old[name] != new[name] for name in ("root", "folder")):
-        yield "its tasks are from another repository of the same name"
-    for name in ("since", "path", "having", "describe"):
-        if name in old and name in new and old[name] != new[name]:
-            yield f"{name} was {old[name] or 'not set'}, and is now {new[name] or 'not set'}"
-
-
 def _mining(settings: RepositorySettings, folder: Path) -> dict[str, Any]:
     origin = MinedFolder(folder).origins().get(settings.name)
     paths = {
@@ -193,12 +175,11 @@ def _mined(experiment: Experiment, may_spend: bool) -> TaskSet:
     repository = experiment.repository
     assert repository is not None
     folder, limit, run = mined_folder(experiment), repository.limit, RunFolder(experiment.out)
-    manifest = run.manifest() if run.exists() else None
-    if manifest and (
-        changed := list(mining_changes(manifest.settings.get("mining"), _mining(repository, folder)))
-    ):
+    manifest = run.recorded()
+    began = manifest.settings.get("mining") if manifest else None
+    if began and (changed := list(mining_changes(began, _mining(repository, folder)))):
         if may_spend:
-            run.refuse_mixing(changed)
+            refuse_mixing(run, changed)
         manifest = None
     present = [path.name for path in members(folder) if path != folder]
     if names := experiment.settings.tasks:

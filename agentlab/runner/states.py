@@ -4,10 +4,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from agentlab.core.calls import new_call
-from agentlab.core.records import RequestRecord, State, States, Version
+from agentlab.core.calls import may_write, new_call
+from agentlab.core.records import Files, RequestRecord, State, States, Version
 from agentlab.core.run_folder import STATES, TrialFolder, to_json
-from agentlab.core.states import Files, may_write, workspace_at
 from agentlab.sandbox.protocol import Sandbox
 from agentlab.sandbox.tree import Blob
 
@@ -45,12 +44,12 @@ class StateKeeper:
         return lambda: self._look(writers, request.index)
 
     def files(self) -> Files | None:
-        """How the workspace differs from its start at this moment, as `workspace_at` gives it. None if unknown."""
+        """How the workspace differs from its start at this moment, as `States.at` gives it. None if unknown."""
         self._look([], None, keep=False)
         with self._lock, self._guarded(None):
             self._add_originals()
             now = self._kept.model_copy(update={"states": [State(requests=[], files=self._now)]})
-        return None if self._kept.problem else workspace_at(now)
+        return None if self._kept.problem else now.at()
 
     def finish(self) -> None:
         """Once the agent has ended."""

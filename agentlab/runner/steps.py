@@ -3,17 +3,16 @@
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 
 from agentlab.core.errors import InfraError, UserError
 from agentlab.core.files import locked
 from agentlab.core.history import Checkpoint, History, cache_of
 from agentlab.core.progress import Progress
 from agentlab.core.project import Project
-from agentlab.core.records import Version
+from agentlab.core.records import Files
 from agentlab.core.run_folder import RunFolder
-from agentlab.runner.grading import release
-from agentlab.runner.plan import choose_sandbox
-from agentlab.sandbox import SANDBOXES, SandboxKind, grading_pool, jobs_that_fit, opener, resources_from
+from agentlab.runner.grading import in_sandboxes, sandbox_for
 from agentlab.sandbox.protocol import Opener
 from agentlab.sandbox.tree import Blob
 from agentlab.sandbox.workspace import diff_blobs
@@ -28,34 +27,25 @@ def grade_steps(run: RunFolder, due: Due, sandbox: str | None, jobs: int | None,
     distinct = list({history.place_of(point): (history, point) for history, point in due}.values())
     if not distinct or time.monotonic() >= deadline:
         return
-    settings = run.manifest().settings
+    manifest = run.manifest()
     tasks = {name: _task(run, name) for name in {history.folder.task for history, _ in distinct}}
     require_gradable(tasks.values())
-    kind = _sandbox_for(run, sandbox, list(tasks.values()))
-    resources = resources_from(settings.get("resources"), kind)
-    with (
-        locked(cache_of(run, ".lock")),
-        closing(Progress("Grading steps", len(distinct))) as progress,
-        grading_pool(opener(kind, resources, run.path.name), jobs or jobs_that_fit(kind, resources)) as (
-            pool,
-            opening,
-        ),
-    ):
+    # A folder from elsewhere must not get its code run unconfined just because it is being read.
+    ours = run.path.resolve().is_relative_to((Project.find().root / "data" / "runs").resolve())
+    kind = sandbox_for(manifest, sandbox, tasks.values(), trusted=ours, isolated=True)
+    with locked(cache_of(run, ".lock")), closing(Progress("Grading steps", len(distinct))) as progress:
 
-        def grade(history: History, point: Checkpoint) -> None:
+        def grade(history: History, point: Checkpoint, open_sandbox: Opener) -> None:
             if time.monotonic() < deadline:
-                _grade(history, point, tasks[history.folder.task], opening)
+                _grade(history, point, tasks[history.folder.task], open_sandbox)
                 progress.advance(f"{history.folder}: step {point.step}")
 
-        for future in [pool.submit(grade, *one) for one in distinct]:
-            future.result()
-    if (settings.get("dataset") or {}).get("remove_images"):
-        for task in tasks.values():
-            release(kind, task.start.image)
+        work = [(tasks[history.folder.task], partial(grade, history, point)) for history, point in distinct]
+        in_sandboxes(work, kind, manifest.settings, jobs, run.path.name)
 
 
 def _grade(history: History, point: Checkpoint, task: Task, open_sandbox: Opener) -> None:
-    def blobs(files: dict[str, Version | None]) -> dict[str, Blob]:
+    def blobs(files: Files) -> dict[str, Blob]:
         return {path: Blob(one.mode, history.folder.blob(one.blob)) for path, one in files.items() if one}
 
     if (patch := history.patch_of(point)) is None:
@@ -74,12 +64,3 @@ def _task(run: RunFolder, name: str) -> Task:
     if (task.hash, task.tests_hash) != (entry.hash, entry.tests_hash):
         raise UserError(f"{copy} is not the task that the run recorded. `agentlab evaluate` says what to do.")
     return task
-
-
-def _sandbox_for(run: RunFolder, name: str | None, tasks: list[Task]) -> SandboxKind:
-    """A folder from elsewhere must not get its code run unconfined just because it is being read."""
-    own = SANDBOXES.get(run.manifest().settings.get("sandbox", ""))
-    ours = run.path.resolve().is_relative_to((Project.find().root / "data" / "runs").resolve())
-    if name is None and own and (own.isolates or ours) and own.problem() is None:
-        return own
-    return choose_sandbox(name, tasks, isolated=True)

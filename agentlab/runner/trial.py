@@ -28,8 +28,8 @@ from agentlab.gateway.tools import ToolEndpoint
 from agentlab.gateway.upstream import ScriptedUpstream, Upstream
 from agentlab.rehearsal.model import Rehearsal
 from agentlab.rehearsal.script import Solution
+from agentlab.runner.arm import prompt_for
 from agentlab.runner.plan import Trial
-from agentlab.runner.prompt import prompt_for, visible_test_command
 from agentlab.runner.recording import Record, Recording
 from agentlab.runner.run import Run
 from agentlab.runner.states import StateKeeper
@@ -37,7 +37,9 @@ from agentlab.sandbox import stoppable
 from agentlab.sandbox.disk import Share
 from agentlab.sandbox.protocol import Endpoint, Exit, Sandbox
 from agentlab.tasks import harbor
+from agentlab.tasks.command import CommandTask
 from agentlab.tasks.kinds import by_patch, graded_in_trial
+from agentlab.tasks.protocol import Task
 
 KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # as the system reports it, and as a wrapper does
 KERNEL_COUNTERS = Path("/proc/vmstat")
@@ -83,7 +85,7 @@ def start(
     arm, clock = trial.arm, Clock()
     if graded_in_trial(trial.task) and (problem := trial.task.problem()):
         raise InfraError(problem)  # a worker has variables of its own
-    run.images.ready(trial.task)
+    run.ready_image(trial.task)
     with Listener() as listener, closing(_open_sandbox(run, trial, listener.endpoint)) as sandbox:
         symbols = ReliableSymbols(run.symbols, clock)
         tools = ToolEndpoint(arm.toolbox(symbols), sandbox.files, folder, arm.settings.loose_edits)
@@ -142,12 +144,20 @@ def _model(run: Run, trial: Trial, sandbox: Sandbox, past: Record | None) -> Ups
         originals=originals,
         reference=reference,
         workspace=sandbox.workspace,
-        check_command=visible_test_command(task),
+        check_command=_visible_test_command(task),
         solution=solution,
     )
     for recorded in past.replayed if past else ():  # it keeps its own place in its script
         rehearsal.respond(recorded.wire, recorded.body)
     return ScriptedUpstream(rehearsal.respond)
+
+
+def _visible_test_command(task: Task) -> str | None:
+    """The one that the prompt quotes, which the rehearsal model runs as a real one would."""
+    if isinstance(task, CommandTask):
+        return task.settings.visible_test
+    quoted = re.search(r"`((?:python3? -m (?:unittest|pytest)|node --test|npm test)[^`\n]*)`", task.prompt)
+    return quoted[1] if quoted else None
 
 
 @dataclass(frozen=True)
@@ -230,10 +240,8 @@ class LiveTrial:
 
     def judge(self, ended: Exit) -> Stop:
         """The trial's status. Only what the agent sent the model, or did after its reply, counts against its arm."""
-        gateway, how = (
-            self.gateway,
-            "timed out" if ended.ended == "timeout" else f"exited with code {ended.code}",
-        )
+        gateway = self.gateway
+        how = "timed out" if ended.ended == "timeout" else f"exited with code {ended.code}"
         if self.disk.excess:
             return Stop("limit", f"the agent filled the disk with {self.disk.excess / 2**30:.3g} GiB")
         if ended.ended == "stopped":  # it had no chance to get over a fault or an overflow
@@ -256,9 +264,8 @@ class LiveTrial:
         with self._unless_it_filled_the_disk():
             return harbor.verify(task, self.sandbox, self.run.stopping.is_set)
         reason = "the agent left the verifier no room"
-        return Verdict(
-            grade="graded", resolved=False, score=0.0, reason=reason, tests_hash=task.tests_hash
-        ), b""
+        failed = Verdict(grade="graded", resolved=False, score=0.0, reason=reason, tests_hash=task.tests_hash)
+        return failed, b""
 
     def _last_words(self) -> str:
         """The end of what the agent printed, to follow a sentence about its failure."""
@@ -325,8 +332,5 @@ def _plain(part: Any) -> object:
     """A part of a trajectory as JSON, less the whole files that blobs/ already holds."""
     if isinstance(part, set | frozenset):
         return sorted(part)
-    return {
-        field.name: getattr(part, field.name)
-        for field in fields(part)
-        if field.name not in ("before", "after")
-    }
+    names = (field.name for field in fields(part) if field.name not in ("before", "after"))
+    return {name: getattr(part, name) for name in names}

@@ -96,10 +96,10 @@ def test_a_run_stops_early_on_dask(project, cluster):
 def test_what_workers_spent_after_their_starter_died_is_booked_by_the_next_call(cluster, tmp_path):
     from distributed import Client
 
-    from agentlab.runner.cluster import Board, Books, ClusterSpend
+    from agentlab.runner.cluster import Board, Books
 
     with Client(cluster[0]) as client:
-        dead, orphan = Books(client, RunFolder(tmp_path), "first"), ClusterSpend(Board(client, "first"))
+        dead, orphan = Books(client, RunFolder(tmp_path), "first"), Board(client, "first")
         orphan.add(1)
         dead.update()
         orphan.add(2)

@@ -9,8 +9,7 @@ import agentlab as lab
 from agentlab.agents import AGENTS
 from agentlab.core.records import Preflight
 from agentlab.runner import arm as prepared
-from agentlab.runner import prompt
-from agentlab.runner.manifest import reworded
+from agentlab.runner.mixing import reworded
 from tests.endpoint import declare_model
 from tests.runner.builders import CLIENT, ONE
 from tests.support import write_tree
@@ -60,7 +59,7 @@ def test_another_agentlab_cannot_add_to_a_run_but_opens_a_finished_one(project, 
     declare_model(project)
     run = lab.run(**ONE)
     manifest = (run / "experiment.json").read_text()
-    monkeypatch.setattr(prompt, "RULES", "Be quick.")
+    monkeypatch.setattr(prepared, "RULES", "Be quick.")
     for more in ({"attempts": 2}, {"arms": "patch"}):
         with pytest.raises(lab.UserError, match="agentlab's prompt changed"):
             lab.run(**ONE | more)
@@ -84,8 +83,8 @@ def test_a_change_to_our_tools_or_agent_counts_and_a_comment_does_not(
 
 
 def test_every_agent_has_code_to_compare():
-    assert prepared.AGENT_CODE.keys() == AGENTS.keys()
-    for pattern in {pattern for patterns in prepared.AGENT_CODE.values() for pattern in patterns}:
+    assert all(agent.code for agent in AGENTS.values())
+    for pattern in {pattern for agent in AGENTS.values() for pattern in agent.code}:
         assert list((prepared.PACKAGE / "agents").glob(pattern))
 
 

@@ -10,7 +10,6 @@ import agentlab as lab
 from agentlab.core.git import Snapshot, commit_all, git
 from agentlab.core.records import Reply, RequestRecord, ToolResult
 from agentlab.core.run_folder import RunFolder, TrialFolder
-from agentlab.core.states import workspace_at
 from agentlab.runner.states import StateKeeper
 from agentlab.sandbox.local import HostFolders, Local
 from agentlab.sandbox.protocol import Command, Setup
@@ -60,13 +59,13 @@ def test_every_sandbox_sees_what_the_shell_did(sandbox_kind, tmp_path):
         live = keeper.files()
         keeper.finish()
     kept = folder.states()
-    assert [texts(folder, workspace_at(kept, index)) for index in (0, 1, 2, None)] == [
+    assert [texts(folder, kept.at(index)) for index in (0, 1, 2, None)] == [
         {},
         {"a.py": "one\n", "link": "/etc/passwd"},
         {"link": "/etc/passwd"},
         {"a.py": "a\n", "b.py": None},
     ]
-    assert live == workspace_at(kept)
+    assert live == kept.at()
     assert live["a.py"].mode == 0o100755
     assert [state.requests for state in kept.states] == [[0], [1], [2]]
 
@@ -117,7 +116,7 @@ def test_states_are_masked_checked_and_merged(project, endpoint):
     endpoint.model = in_turn([shell(f"cp {project}/.env copy")], [shell("rm copy")], [NOTE])
     run = lab.merge([lab.run(**ONE)], project / "merged")
     folder = RunFolder(run).trial("exact", TASK, 1)
-    copy = workspace_at(folder.states(), 1)["copy"].blob
+    copy = folder.states().at(1)["copy"].blob
     assert b"[redacted]" in folder.blob(copy)
     assert files_holding(run, KEY) == []
     assert lab.load(run).trials["damaged"].isna().all()

@@ -9,7 +9,7 @@ from agentlab.agents.loaded import Loaded
 from agentlab.agents.opencode import stack
 from agentlab.agents.protocol import AgentSetup, ExpectedTools, Session
 from agentlab.config.settings import Wire
-from agentlab.config.stacks import Files, acting
+from agentlab.config.stacks import Files, acting, of_opencode
 from agentlab.core.trajectory import Json
 from agentlab.gateway.wires import Conversation
 from agentlab.sandbox.programs import Platform, install_npm
@@ -91,6 +91,9 @@ _GENERATIONS = {"1": _FIRST, "2": _SECOND}
 
 class OpenCode(Cli):
     name, pinned, inside, config_home = "OpenCode", "1.19.5", "opencode", HOME_CONFIG
+    code = ("launch.py", "opencode/*.py", "opencode/*.js")
+    config_names = {".json": "opencode.json", ".jsonc": "opencode.jsonc", ".md": "AGENTS.md"}
+    profiles = staticmethod(of_opencode)
 
     def __init__(self, setup: AgentSetup) -> None:
         super().__init__(setup)

@@ -9,7 +9,7 @@ import pytest
 from agentlab.core.errors import InfraError, UserError
 from agentlab.core.git import apply_patch
 from agentlab.core.hashing import folder_digests
-from agentlab.runner.prompt import prompt_for
+from agentlab.runner.arm import prompt_for
 from agentlab.sandbox import choose
 from agentlab.sandbox.workspace import diff_trees
 from agentlab.tasks.drivers import DRIVERS

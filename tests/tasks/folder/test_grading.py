@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -35,20 +36,10 @@ def run(tmp_path):
     return run
 
 
-def graded(run, open_sandbox=None, **options):
-    done = {}
-
-    def on_done(trial, verdict):
-        done[trial.attempt] = verdict.resolved
-
-    grade_trials(
-        to_grade(run, options.get("regrade", False)),
-        open_sandbox or choose("local").open,
-        jobs=2,
-        on_done=on_done,
-        **options,
-    )
-    return done
+def graded(run, open_sandbox=None, regrade=False):
+    due, local = to_grade(run, regrade), choose("local")
+    verdicts = grade_trials(run, due, replace(local, open=open_sandbox or local.open), 2, regrade=regrade)
+    return {trial.attempt: verdict.resolved for trial, verdict in zip(due, verdicts, strict=True)}
 
 
 def broken_sandbox(setup):
@@ -93,6 +84,7 @@ def test_a_lost_patch_is_not_taken_for_an_empty_one(run):
 
 GRADE = """
 import sys
+from dataclasses import replace
 from pathlib import Path
 from agentlab.runner.grading import grade_trials, to_grade
 from agentlab.sandbox import choose
@@ -104,7 +96,8 @@ def open_sandbox(setup):
 
 print("ready", flush=True)
 sys.stdin.read()
-grade_trials(to_grade(RunFolder(Path(sys.argv[1]))), open_sandbox, jobs=2)
+run = RunFolder(Path(sys.argv[1]))
+grade_trials(run, to_grade(run), replace(choose("local"), open=open_sandbox), 2, regrade=False)
 """
 
 
