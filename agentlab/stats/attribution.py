@@ -14,7 +14,7 @@ import pandas as pd
 
 from agentlab.core.trajectory import Step, ToolCall, Trajectory, Usage
 from agentlab.stats.trials import KEY, checked
-from agentlab.tables.results import Results
+from agentlab.tables.results import Results, trajectories
 
 BY_KIND = {"read": "reads", "search": "searches", "edit": "edits", "subagent": "subagents"}
 LONGEST_COMMAND = 2000
@@ -64,10 +64,8 @@ def token_attribution(results: Results, trials: pd.DataFrame | None = None) -> p
     It reads one trajectory at a time. `trials` narrows it to some rows of `results.trials`.
     """
     rows: list[dict[str, Any]] = []
-    for task, arm, attempt in attributable(results, trials)[KEY].itertuples(index=False):
-        found = attribute(results.trajectory(arm, task, attempt))
-        key = {"task": task, "arm": arm, "attempt": attempt}
-        rows += [key | {"source": source, "tokens": tokens} for source, tokens in found.items()]
+    for trial, trajectory in trajectories(results, attributable(results, trials)[KEY]):
+        rows += [trial | {"source": name, "tokens": size} for name, size in attribute(trajectory).items()]
     return pd.DataFrame(rows, columns=[*KEY, "source", "tokens"])
 
 
@@ -165,9 +163,9 @@ def _sent(usage: Usage) -> int:
 
 def _split(tokens: float, weights: Mapping[str, float], otherwise: str = UNKNOWN) -> Tokens:
     total = sum(weights.values())
-    return (
-        {name: tokens * weight / total for name, weight in weights.items()} if total else {otherwise: tokens}
-    )
+    if not total:
+        return {otherwise: tokens}
+    return {name: tokens * weight / total for name, weight in weights.items()}
 
 
 def _add(into: Tokens, more: Mapping[str, float]) -> None:

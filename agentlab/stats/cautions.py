@@ -40,13 +40,10 @@ def condensed(sentences: Iterable[str]) -> list[str]:
     for sentence in dict.fromkeys(sentences):
         kind = KINDS.search(sentence)
         kinds.setdefault(kind[0] if kind else sentence, []).append(sentence)
-    return [
-        sentence
-        for alike in kinds.values()
-        for sentence in (
-            alike if len(alike) <= MOST_ALIKE else [f"{alike[0]} There are {len(alike) - 1} more like this."]
-        )
-    ]
+    for alike in kinds.values():
+        if len(alike) > MOST_ALIKE:
+            alike[:] = [f"{alike[0]} There are {len(alike) - 1} more like this."]
+    return [sentence for alike in kinds.values() for sentence in alike]
 
 
 def within_arm(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from math import inf, nan
 from numbers import Real
 from typing import Any, Literal, get_args
@@ -50,7 +51,8 @@ COLUMNS = (
     *("stopped_early", "wins", "ties", "losses", "p_sign", "unpaired", "excluded", "baseline_excluded"),
     *("synthetic", "warnings"),
 )
-FORK_COLUMNS = ("fork_of", "fork_step", "event_rate", "overall_diff", "overall_low", "overall_high")
+EVENT_COLUMNS = ("event_rate", "overall_diff", "overall_low", "overall_high")
+FORK_COLUMNS = ("fork_of", "fork_step", *EVENT_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,18 @@ class _Question:
 class _Arm:
     name: Any
     trials: pd.DataFrame
-    by_task: "pd.Series[float]"
+    metric: Metric
     stopped: bool
-    warnings: tuple[str, ...]
+    warnings: list[str]
+
+    @cached_property
+    def by_task(self) -> "pd.Series[float]":
+        return task_values(self.trials, self.metric, self.stopped)
+
+    @property
+    def by_attempt(self) -> "pd.Series[float]":
+        attempts = pd.MultiIndex.from_frame(self.trials[["task", "attempt"]])
+        return representative(self.trials, self.metric).set_axis(attempts)
 
 
 @dataclass(frozen=True)
@@ -118,7 +129,10 @@ def compare(
     for measure in measures:
         question = _Question(measure, method, planned_tasks, margin, seed, count, repositories)
         _check_question(question, trials)
-        arms = {name: _arm(*group, measure, stopped) for name, group in groups.items()}
+        arms = {}
+        for name, (label, own) in groups.items():
+            warnings = list(cautions.within_arm(name, own, [measure], stopped))
+            arms[name] = _Arm(label, own, measure, stopped[name], warnings)
         base = arms.pop(str(baseline))
         rows += [_contrast(arm, base, question) | {"measure": measure} for arm in arms.values()]
     adjusted, these = (holm(np.array([row[name] for row in rows])) for name in ("p", "these_p"))
@@ -153,50 +167,39 @@ def _check_question(question: _Question, trials: pd.DataFrame) -> None:
         raise UserError(f"planned_tasks must be a whole number of at least 1, not {planned!r}.")
     if method == "sequential" and planned is None and design.largest(trials, "planned_tasks") is None:
         raise UserError("method='sequential' needs planned_tasks: the most tasks that you will ever run.")
-    most = inf if metric.kind == "number" else 1
+    most, rule = 1.0, "between 0 and 1 (0.05 is 5 points of a rate, or 5% of an amount)"
+    if metric.kind == "number":
+        most, rule = inf, "above 0"
     if margin is not None and not (isinstance(margin, Real) and 0 < margin < most):
-        rule = (
-            "above 0" if most == inf else "between 0 and 1 (0.05 is 5 points of a rate, or 5% of an amount)"
-        )
         raise UserError(f"margin must be {rule}, not {margin!r}.")
-    _check_attempts(trials, metric)
-
-
-def _check_attempts(trials: pd.DataFrame, metric: Metric) -> None:
-    if metric.k and (most := trials.groupby(["arm", "task"], observed=True).size().max()) < metric.k:
+    if metric.k and (made := trials.groupby(["arm", "task"], observed=True).size().max()) < metric.k:
         raise UserError(
-            f"{metric.name} needs {metric.k} attempts of a task, and these trials have at most {most}. "
+            f"{metric.name} needs {metric.k} attempts of a task, and these trials have at most {made}. "
             "Choose a smaller k, or run more attempts."
         )
 
 
-def _arm(name: Any, trials: pd.DataFrame, metric: Metric, stopped_by_arm: dict[str, bool]) -> _Arm:
-    stopped = stopped_by_arm[str(name)]
-    warnings = tuple(cautions.within_arm(str(name), trials, [metric], stopped_by_arm))
-    return _Arm(name, trials, task_values(trials, metric, stopped), stopped, warnings)
-
-
 def _contrast(arm: _Arm, base: _Arm, question: _Question) -> dict[str, Any]:
-    metric, bootstrap = question.metric, question.method == "pair_bootstrap"
-    arm, base = _as_far_as_judged(arm, base, metric)
+    metric = question.metric
+    if {"judged_tasks", "task_order"} <= set(arm.trials):
+        beyond = design.beyond_last_look(pd.concat([arm.trials, base.trials]))
+        arm, base = (replace(side, trials=side.trials.drop(beyond, errors="ignore")) for side in (arm, base))
     trial = None if metric.k else forks.one_trial(arm.trials, base.trials)
-    about_forks: dict[str, Any] = {}
+    bootstrap = question.method == "pair_bootstrap" and not trial
+    pairs = _attempt_pairs(arm, base) if bootstrap else _align(arm.by_task, base.by_task)
+    by_task = pairs.groupby(level=0, observed=True).mean() if bootstrap else pairs
+    looks, repos, about_forks = Looks(), None, dict[str, Any]()
     if trial:
-        pairs = by_task = _align(arm.by_task, base.by_task)
-        looks, repos, bootstrap = design.looks_at_trial(arm.trials, base.trials), None, False
+        looks = design.looks_at_trial(arm.trials, base.trials)
         samples = [np.asarray(values(side.trials, metric).dropna(), np.float64) for side in (arm, base)]
-        these = found = _test_of_trial(samples, metric, looks)
+        seen = forks.within_trial(*samples, passes=metric.column == "resolved", alpha=_level(looks))
+        these = found = _Test(replace(seen, p=looks.adjust(seen.p)))
         about_forks = {"fork_of": trial[0], "fork_step": trial[1], "samples": samples}
     elif bootstrap:
-        pairs = _attempt_pairs(arm, base, metric)
-        by_task, looks, repos = pairs.groupby(level=0, observed=True).mean(), Looks(), None
-        these = found = _Test(
-            pair_bootstrap(*_sides(pairs), is_rate=metric.kind == "rate", seed=question.seed)
-        )
-        if metric.kind == "amount":
-            found = replace(found, ratio=ratio_of_means(*_sides(pairs), found.difference))
+        seen = pair_bootstrap(*_sides(pairs), is_rate=metric.kind == "rate", seed=question.seed)
+        ratio = ratio_of_means(*_sides(pairs), seen) if metric.kind == "amount" else Estimate()
+        these = found = _Test(seen, ratio)
     else:
-        pairs = by_task = _align(arm.by_task, base.by_task)
         looks = design.looks_at_tasks(arm.trials, base.trials, by_task.index, metric, question.planned_tasks)
         repos = None if question.method == "tasks" else repositories_of(question.repositories, by_task.index)
         these = _test(pairs, question, looks, None)
@@ -207,6 +210,8 @@ def _contrast(arm: _Arm, base: _Arm, question: _Question) -> dict[str, Any]:
     between = cautions.between_arms({str(side.name): side.trials for side in (base, arm)})
     diffs = differences(*_sides(by_task))
     names = question.repositories.reindex(by_task.index).value_counts().index.tolist()
+    partial = cautions.lower_bounds((arm if found.difference.diff < 0 else base).trials, metric)
+    rivals = question.rows + 1 if metric.kind == "rate" else 2
     return {
         "arm": arm.name,
         "baseline": base.name,
@@ -216,7 +221,7 @@ def _contrast(arm: _Arm, base: _Arm, question: _Question) -> dict[str, Any]:
         "method": allowing if allowing and len(by_task) and not trial else found.difference.method,
         "arm_mean": float(pairs["arm"].mean()),
         "baseline_mean": float(pairs["baseline"].mean()),
-        **dict(zip(("ratio", "ratio_low", "ratio_high"), found.ratio, strict=True)),
+        **found.ratio.columns("ratio"),
         "margin": question.margin or nan,
         "within": found.within,
         "repos": len(names),
@@ -228,23 +233,16 @@ def _contrast(arm: _Arm, base: _Arm, question: _Question) -> dict[str, Any]:
         "extensions": looks.extensions,
         "stopped_early": design.why_stopped(arm.trials) or design.why_stopped(base.trials),
         "se": standard_error(diffs) if len(diffs) > 1 else nan,
-        "fewest": fewest_tasks(
-            question.rows + 1 if metric.kind == "rate" else 2, replace(looks, share=None).level()
-        ),
+        "fewest": fewest_tasks(rivals, replace(looks, share=None).level()),
         **_tally(diffs, metric),
         "unpaired": tuple(sorted(tried - set(by_task.index.tolist()), key=str)),
         "excluded": int((arm.trials["exclusion"] != "").sum()),
         "baseline_excluded": int((base.trials["exclusion"] != "").sum()),
-        "undercounted": _undercounted(arm if found.difference.diff < 0 else base, metric),
+        # The arm that seems to spend less may only have recorded less.
+        "undercounted": not enough((~partial).sum(), len(partial)),
         "warnings": tuple(dict.fromkeys([*base.warnings, *arm.warnings, *between])),
         **about_forks,
     }
-
-
-def _test_of_trial(samples: list[Floats], metric: Metric, looks: Looks) -> _Test:
-    level = max(looks.level(), SMALLEST_P)
-    found = forks.within_trial(*samples, passes=metric.column == "resolved", alpha=level)
-    return _Test(replace(found, p=looks.adjust(found.p)))
 
 
 def _on_all_trials(
@@ -255,21 +253,20 @@ def _on_all_trials(
         return {}
     weighted, is_rate = pairs.mul(shares, axis=0), question.metric.kind == "rate"
     found = _test(weighted, question, looks, repos).difference
-    overall = forks.on_all_trials(
-        weighted, trials, found, is_rate=is_rate, alpha=max(looks.level(), SMALLEST_P)
-    )
-    named = zip(("overall_diff", "overall_low", "overall_high"), overall, strict=True)
-    return {
-        "event_rate": float(trials["event_rate"].iloc[0]),
-        **{name: float(value) for name, value in named},
-    }
+    overall = forks.on_all_trials(weighted, trials, found, is_rate=is_rate, alpha=_level(looks))
+    figures = (trials["event_rate"].iloc[0], *overall)
+    return dict(zip(EVENT_COLUMNS, map(float, figures), strict=True))
+
+
+def _level(looks: Looks, alpha: float = ALPHA) -> float:
+    return max(looks.level(alpha), SMALLEST_P)
 
 
 def _test(pairs: pd.DataFrame, question: _Question, looks: Looks, repos: Repositories | None) -> _Test:
     metric, sides = question.metric, _sides(pairs)
 
     def at(alpha: float) -> tuple[Difference, Estimate]:
-        level = max(looks.level(alpha), SMALLEST_P)
+        level = _level(looks, alpha)
         found = paired_test(*sides, is_rate=metric.kind == "rate", repos=repos, alpha=level)
         ratio = ratio_of_means(*sides, found, repos, level) if metric.kind == "amount" else Estimate()
         if level == SMALLEST_P and len(pairs):  # so early in a plan, nothing is ruled out
@@ -281,12 +278,8 @@ def _test(pairs: pd.DataFrame, question: _Question, looks: Looks, repos: Reposit
     within = None
     if question.margin:
         # Bonferroni's correction, since this is no test of p.
-        strict, strict_ratio = at(ALPHA / question.rows)
-        low, high = (
-            (strict_ratio.low - 1, strict_ratio.high - 1)
-            if metric.kind == "amount"
-            else (strict.low, strict.high)
-        )
+        strict, times = at(ALPHA / question.rows)
+        low, high = (times.low - 1, times.high - 1) if metric.kind == "amount" else (strict.low, strict.high)
         worst, best = (low, high) if metric.higher_is_better else (-high, -low)
         if worst > -question.margin:
             within = "equivalent" if best < question.margin else "no worse"
@@ -310,22 +303,12 @@ def _tally(diffs: Floats, metric: Metric) -> dict[str, float]:
     return {"wins": wins, "ties": len(diffs) - wins - losses, "losses": losses, "p_sign": p_sign}
 
 
-def _undercounted(lower: _Arm, metric: Metric) -> str | None:
-    """Its name, if the arm that seems to spend less may only have recorded less."""
-    partial = cautions.lower_bounds(lower.trials, metric)
-    return None if enough((~partial).sum(), len(partial)) else str(lower.name)
-
-
-def _attempt_pairs(arm: _Arm, base: _Arm, metric: Metric) -> pd.DataFrame:
+def _attempt_pairs(arm: _Arm, base: _Arm) -> pd.DataFrame:
     if arm.stopped or base.stopped:
         raise UserError("Attempts that stopped at the first pass do not form pairs. Use method='tasks'.")
     if from_counts(arm.trials) or from_counts(base.trials):
         raise UserError("Counts of runs and passes do not say which attempts pair. Use method='tasks'.")
-    return _align(_by_attempt(arm.trials, metric), _by_attempt(base.trials, metric))
-
-
-def _by_attempt(trials: pd.DataFrame, metric: Metric) -> "pd.Series[float]":
-    return representative(trials, metric).set_axis(pd.MultiIndex.from_frame(trials[["task", "attempt"]]))
+    return _align(arm.by_attempt, base.by_attempt)
 
 
 def _align(arm: "pd.Series[float]", baseline: "pd.Series[float]") -> pd.DataFrame:
@@ -334,15 +317,3 @@ def _align(arm: "pd.Series[float]", baseline: "pd.Series[float]") -> pd.DataFram
 
 def _sides(pairs: pd.DataFrame) -> tuple[Floats, Floats]:
     return pairs["arm"].to_numpy(dtype=float), pairs["baseline"].to_numpy(dtype=float)
-
-
-def _as_far_as_judged(arm: _Arm, base: _Arm, metric: Metric) -> tuple[_Arm, _Arm]:
-    if not {"judged_tasks", "task_order"} <= set(arm.trials):
-        return arm, base
-    beyond = design.beyond_last_look(pd.concat([arm.trials, base.trials]))
-
-    def cut(side: _Arm) -> _Arm:
-        trials = side.trials.drop(beyond, errors="ignore")
-        return replace(side, trials=trials, by_task=task_values(trials, metric, side.stopped))
-
-    return cut(arm), cut(base)

@@ -21,13 +21,8 @@ def looks_at_tasks(
     both, extensions = pd.concat(sides), 0
     if "plan_number" in both:
         # An earlier plan counts as a look if both arms had enough of it for a verdict.
-        first = pd.concat(
-            [
-                _numbers(trials, "plan_number").groupby(trials["task"], observed=True).min()
-                for trials in sides
-            ],
-            axis=1,
-        )
+        plans = [_numbers(one, "plan_number").groupby(one["task"], observed=True).min() for one in sides]
+        first = pd.concat(plans, axis=1)
         numbers = _numbers(both, "plan_number")
         earlier = numbers[numbers < numbers.max()].unique()
         extensions = sum(int((first.max(axis=1) <= number).sum()) >= fewest_tasks(2) for number in earlier)

@@ -32,6 +32,9 @@ class Estimate(NamedTuple):
     low: float = nan
     high: float = nan
 
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -95,9 +98,8 @@ def median_interval(amounts: Floats, tasks: NDArray[np.intp], repos: Repositorie
     if repos is None:
         return found
     wide = _median_interval(amounts, repos.numbers[tasks], repos.df)
-    return Estimate(
-        found.value, float(np.minimum(found.low, wide.low)), float(np.maximum(found.high, wide.high))
-    )
+    low, high = np.minimum(found.low, wide.low), np.maximum(found.high, wide.high)
+    return Estimate(found.value, float(low), float(high))
 
 
 def _median_interval(amounts: Floats, tasks: NDArray[np.intp], df: float) -> Estimate:
@@ -151,11 +153,8 @@ def paired_test(
         p, method = sign_test(int((diffs > 0).sum()), int((diffs < 0).sum())), "exact"
     if repos and (error := repos.standard_error(diffs)):
         margin = t_critical(repos.df, alpha) * error
-        low, high, p = (
-            min(low, mean - margin),
-            max(high, mean + margin),
-            max(p, _t_test(mean, error, repos.df)),
-        )
+        low, high = min(low, mean - margin), max(high, mean + margin)
+        p = max(p, _t_test(mean, error, repos.df))
     if is_rate:
         low, high = max(low, -1.0), min(high, 1.0)
     return Difference(mean, low, high, p, method)
@@ -202,26 +201,20 @@ def holm(p_values: Floats) -> Floats:
 
 
 def ratio_of_means(
-    arm: Floats,
-    baseline: Floats,
-    difference: Difference,
-    repos: Repositories | None = None,
-    alpha: float = ALPHA,
+    arm: Floats, base: Floats, difference: Difference, repos: Repositories | None = None, alpha: float = ALPHA
 ) -> Estimate:
     """With an interval that excludes 1 exactly when that of the difference excludes 0."""
-    if not len(baseline) or (base := float(baseline.mean())) <= 0:
+    if not len(base) or (size := float(base.mean())) <= 0:
         return Estimate()
-    means = np.array([arm.mean(), base])
+    means = np.array([arm.mean(), size])
     if difference.method == "t":
-        limits = [*_fieller_limits(means, np.cov(arm, baseline) / len(arm), t_critical(len(arm) - 1, alpha))]
+        limits = [*_fieller_limits(means, np.cov(arm, base) / len(arm), t_critical(len(arm) - 1, alpha))]
         if repos:
-            spread = np.array(
-                [[repos.covariance(one, other) for other in (arm, baseline)] for one in (arm, baseline)]
-            )
-            limits += _fieller_limits(means, spread, t_critical(repos.df, alpha))
+            spread = [[repos.covariance(one, other) for other in (arm, base)] for one in (arm, base)]
+            limits += _fieller_limits(means, np.array(spread), t_critical(repos.df, alpha))
     else:
-        limits = [1 + difference.low / base, 1 + difference.high / base]
-    return Estimate(float(means[0]) / base, float(np.maximum(0.0, np.min(limits))), float(np.max(limits)))
+        limits = [1 + difference.low / size, 1 + difference.high / size]
+    return Estimate(float(means[0]) / size, float(np.maximum(0.0, np.min(limits))), float(np.max(limits)))
 
 
 def _fieller_limits(means: Floats, covariance: Floats, critical: float) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Learn from a pilot's trials how tasks vary, and what a trial costs. Unlike a plan, this needs pandas."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from math import nan
 
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import optimize
 
 from agentlab.stats.intervals import Floats, standard_error
-from agentlab.stats.power import Population, difficulties
+from agentlab.stats.power import WEIGHTS, Pilot, Population
 from agentlab.stats.repositories import repositories_of, repository_names
 from agentlab.stats.trials import (
     METRICS,
@@ -22,15 +22,6 @@ from agentlab.stats.trials import (
 )
 
 PRIOR_WIDTH = 0.7  # of the log of each SD: a small pilot moves the assumed values only a little
-
-
-@dataclass(frozen=True)
-class Pilot:
-    population: Population | None  # None with no graded trial
-    arms: int
-    tasks: int
-    trial_cost: float
-    synthetic: bool
 
 
 def read_pilot(trials: pd.DataFrame) -> Pilot:
@@ -61,7 +52,7 @@ def _fit(graded: pd.DataFrame) -> Population:
         likelihood = sum(
             np.log(population.chances(rate, *counts.T) + 1e-300)[:, which] for rate, counts, which in arms
         )
-        by_task = np.logaddexp.reduce(np.log(difficulties())[:, None] + likelihood, axis=0)
+        by_task = np.logaddexp.reduce(np.log(WEIGHTS)[:, None] + likelihood, axis=0)
         return float((((log_sds - assumed) / PRIOR_WIDTH) ** 2).sum() / 2 - by_task.sum())
 
     best = optimize.minimize(surprise, assumed, method="Powell", bounds=[(-3, 2.2)] * 2, tol=0.01)
@@ -88,8 +79,7 @@ def _with_repositories(population: Population, graded: pd.DataFrame) -> Populati
         diffs = (rates[one] - rates[other]).dropna()
         if repos := repositories_of(names, diffs.index):
             sample, shares = diffs.to_numpy().astype(np.float64), repos.sizes / len(diffs)
-            excess.append(
-                (repos.covariance(sample, sample) - standard_error(sample) ** 2) / (shares @ shares)
-            )
+            between = repos.covariance(sample, sample) - standard_error(sample) ** 2
+            excess.append(between / (shares @ shares))
     spread = max(0.0, float(np.mean(excess))) ** 0.5 if excess else 0.0
     return replace(population, repo_sizes=tuple(map(int, everyone.sizes)), repo_sd=spread)

@@ -10,14 +10,11 @@ from agentlab.core.errors import UserError
 from agentlab.core.words import counted, number
 from agentlab.stats.intervals import ALPHA, fewest_tasks
 from agentlab.stats.looks import Looks
-from agentlab.stats.power import MOST_TASKS, Population, detectable, power_of, tasks_needed
+from agentlab.stats.power import MOST_TASKS, Pilot, Population, detectable, power_of, tasks_needed
 from agentlab.stats.repositories import FEWEST_REPOSITORIES
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from agentlab.stats.pilot import Pilot
-
 
 POWER = 0.8
 ATTEMPTS = (1, 3, 5, 10)
@@ -49,17 +46,17 @@ def plan(
     _check_numbers(effect=(effect, -1, 1), rate=(rate, 0, 1), power=(power, 0, 1))
     _check_numbers(trial_cost=(trial_cost or None, 0, inf), budget=(budget, 0, inf))
     seen = _read(pilot)
-    if seen and not seen.population and rate is None:
+    if pilot is not None and not seen.population and rate is None:
         raise UserError("The pilot has no graded trial. Grade it, or assume a pass rate, such as rate=0.4.")
-    population = (seen and seen.population) or Population()
+    population = seen.population or Population()
     population = replace(population, rate=rate or population.rate)
     if repos is not None:
         population = replace(population, repo_sizes=_sizes(repos))
     if effect is None and budget is None:
-        tasks = tasks or (seen.tasks if seen else None)
+        tasks = tasks or seen.tasks
     _check_question(effect, tasks or budget, population)
-    arms = arms or max(2, seen.arms if seen else 2)
-    price = trial_cost if trial_cost is not None else seen.trial_cost if seen else nan
+    arms = arms or max(2, seen.arms)
+    price = trial_cost if trial_cost is not None else seen.trial_cost
     if budget and (tasks or not price > 0):
         raise UserError(
             "A budget takes the place of tasks, and needs a price: give trial_cost, or a pilot with costs."
@@ -72,7 +69,7 @@ def plan(
             "cost_usd": row["trials"] * price,
             **{name: getattr(population, name) for name in ("rate", "task_sd", "interaction_sd", "repo_sd")},
             "repos": len(population.repo_sizes),
-            "synthetic": bool(seen and seen.synthetic),
+            "synthetic": seen.synthetic,
         }
         rows.append(row | {"sentence": _sentence(row)})
     return pd.DataFrame(rows).astype({"tasks": "Int64", "trials": "Int64"})
@@ -97,12 +94,12 @@ def outlook(
             f"A verdict among {arms} arms needs at least {fewest} tasks."
         )
     seen = _read(pilot)
-    population = replace((seen and seen.population) or Population(), alpha=alpha)
+    population = replace(seen.population or Population(), alpha=alpha)
     if len(repo_sizes) >= FEWEST_REPOSITORIES:
         population = replace(population, repo_sizes=tuple(repo_sizes))
         design += f", from {len(repo_sizes)} repositories,"
     source = "an assumed"
-    if seen and seen.population:
+    if seen.population:
         source = "the synthetic rehearsal's" if seen.synthetic else "the pilot's"
     basis = f"from {source} {population.rate:.0%}"
     for sign in (1, -1):
@@ -136,9 +133,9 @@ def _sizes(repos: int | Sequence[int]) -> tuple[int, ...]:
     return tuple(repos)
 
 
-def _read(pilot: "pd.DataFrame | None") -> "Pilot | None":
+def _read(pilot: "pd.DataFrame | None") -> Pilot:
     if pilot is None:
-        return None
+        return Pilot()
     from agentlab.stats.pilot import read_pilot
 
     return read_pilot(pilot)

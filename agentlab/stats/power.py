@@ -11,7 +11,9 @@ from agentlab.stats.repositories import FEWEST_REPOSITORIES, Repositories
 
 RUNS = 10_000
 MOST_TASKS = 1_000_000
-FARTHEST_LOGIT = 60.0
+FARTHEST = 60.0  # logit
+NODES = np.linspace(-4.5, 4.5, 45)  # of the standard normal
+WEIGHTS = np.exp(-(NODES**2) / 2) / np.exp(-(NODES**2) / 2).sum()
 
 
 @dataclass(frozen=True)
@@ -21,31 +23,32 @@ class Population:
     rate: float = 0.4  # the baseline's pass@1
     task_sd: float = 1.5
     interaction_sd: float = 1.0
-    repo_sizes: tuple[
-        int, ...
-    ] = ()  # of five or more repositories, in proportion; else the verdict is by task
+    repo_sizes: tuple[int, ...] = ()  # in proportion; with fewer than five, the verdict is by task
     repo_sd: float = 0.0  # of the true difference in pass rate, between repositories
     alpha: float = ALPHA  # lower where the results are looked at on the way
 
     def centre(self, rate: float) -> float:
         """The mean logit that gives this pass rate."""
-        nodes, weights = _normal()
-        spread = np.hypot(self.task_sd, self.interaction_sd) * nodes
-        return bisect(
-            lambda x: special.expit(x + spread) @ weights >= rate, -FARTHEST_LOGIT, FARTHEST_LOGIT, 30
-        )
+        spread = np.hypot(self.task_sd, self.interaction_sd) * NODES
+        return bisect(lambda x: special.expit(x + spread) @ WEIGHTS >= rate, -FARTHEST, FARTHEST, 30)
 
     def chances(self, rate: float, passes: Floats, attempts: Floats) -> Floats:
-        """By difficulty (rows, weighted as `difficulties`), the chance of each count of passes."""
-        nodes, weights = _normal()
-        logits = self.centre(rate) + self.task_sd * nodes[:, None] + self.interaction_sd * nodes
+        """By difficulty (rows, which have the `WEIGHTS`), the chance of each count of passes."""
+        logits = self.centre(rate) + self.task_sd * NODES[:, None] + self.interaction_sd * NODES
         passing = special.expit(logits)[..., None]
         sequences = passing**passes * (1 - passing) ** (attempts - passes)
-        return np.asarray(special.binom(attempts, passes) * (weights @ sequences))
+        return np.asarray(special.binom(attempts, passes) * (WEIGHTS @ sequences))
 
 
-def difficulties() -> Floats:
-    return _normal()[1]
+@dataclass(frozen=True)
+class Pilot:
+    """What earlier trials show. The defaults stand for having none."""
+
+    population: Population | None = None  # None with no graded trial
+    arms: int = 2
+    tasks: int = 0
+    trial_cost: float = nan
+    synthetic: bool = False
 
 
 def power_of(population: Population, effect: float, arms: int, tasks: int, attempts: int) -> float:
@@ -82,7 +85,7 @@ def _difference_chances(population: Population, effect: float, attempts: int) ->
         population.chances(population.rate + shift, passes, np.full_like(passes, attempts))
         for shift in (0, effect)
     )
-    joint = baseline.T @ (difficulties()[:, None] * arm)
+    joint = baseline.T @ (WEIGHTS[:, None] * arm)
     chances = np.array([joint.trace(offset) for offset in range(-attempts, attempts + 1)])
     return np.asarray(chances / chances.sum())
 
@@ -114,9 +117,3 @@ def _repositories(sizes: tuple[int, ...], tasks: int) -> tuple[float, float] | N
         return None
     repos = Repositories.of_sizes(max(1, round(size * tasks / sum(sizes))) for size in sizes)
     return min(repos.df, tasks - 1), float((repos.sizes**2).sum() / repos.sizes.sum() ** 2)
-
-
-def _normal() -> tuple[Floats, Floats]:
-    nodes = np.linspace(-4.5, 4.5, 45)
-    weights = np.exp(-(nodes**2) / 2)
-    return nodes, weights / weights.sum()

@@ -65,9 +65,8 @@ def repository_names(trials: "pd.DataFrame") -> "pd.Series[Any]":
     parts = tasks.astype(str).str.extract(INSTANCE_ID)
     names = (parts[0] + "/" + parts[1]).astype(object).set_axis(tasks.to_numpy())
     if "repo" in trials:
-        given = trials.loc[trials["repo"].notna() & (trials["repo"] != ""), ["task", "repo"]].drop_duplicates(
-            "task"
-        )
+        given = trials.loc[trials["repo"].notna() & (trials["repo"] != ""), ["task", "repo"]]
+        given = given.drop_duplicates("task")
         names.loc[given["task"].to_numpy()] = given["repo"].astype(str).to_numpy()
     return names
 

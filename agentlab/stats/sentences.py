@@ -6,31 +6,20 @@ from math import isfinite, isnan
 from typing import Any
 
 from agentlab.core.words import counted, number, with_and
-from agentlab.stats.intervals import (
-    ALPHA,
-)
+from agentlab.stats.intervals import ALPHA
 from agentlab.stats.repositories import FEWEST_REPOSITORIES
-from agentlab.stats.trials import (
-    Metric,
-    find_metric,
-)
+from agentlab.stats.trials import Metric, find_metric
 
 Row = Mapping[Any, Any]
 
-
+# How an arm stands to its baseline, by every verdict but `inconclusive`.
+RELATIONS = {
+    "better": "better than",
+    "worse": "worse than",
+    "equivalent": "equivalent to",
+    "no worse": "no worse than",
+}
 STACK_VERDICTS = {"better": "helps", "worse": "hurts", "inconclusive": "no clear difference"}
-_OPENINGS = {
-    "better": "{arm} is better than {baseline}",
-    "worse": "{arm} is worse than {baseline}",
-    "equivalent": "{arm} is equivalent to {baseline}",
-    "no worse": "{arm} is no worse than {baseline}",
-    "inconclusive": "{arm} against {baseline} is inconclusive",
-}
-_STACK_OPENINGS = {
-    "better": "{arm} helps, compared with {baseline}",
-    "worse": "{arm} hurts, compared with {baseline}",
-    "inconclusive": "{arm} makes no clear difference, compared with {baseline}",
-}
 SYNTHETIC = "[Synthetic rehearsal] "
 
 
@@ -40,128 +29,127 @@ def verdict_sentence(row: Row, metric: Metric) -> str:
         return f"{label}No task has a known {metric.label} in both {row['arm']} and {row['baseline']}."
     if row["method"] == "one_trial":
         return f"{label}{'; '.join([_of_one_trial(row, metric), *_looks(row)])}."
-    clauses = [
-        _finding(row, metric),
-        *_explanations(row),
-        *_overall(row, metric),
-        *_scope(row, metric),
-        *_looks(row),
-    ]
+    clauses = [_finding(row, metric), _explanation(row), _overall(row, metric), _scope(row, metric)]
+    clauses += _looks(row)
     if row["unpaired"]:
         names = [_shortened(str(task)) for task in row["unpaired"][:3]] + ["…"] * (len(row["unpaired"]) > 3)
         clauses.append(f"{counted(len(row['unpaired']), 'task')} could not be paired ({', '.join(names)})")
-    return f"{label}{'; '.join(clauses)}."
+    return f"{label}{'; '.join(filter(None, clauses))}."
 
 
-def stack_sentence(row: Row, spending: Mapping[str, Row | None]) -> str:
+def stack_sentence(row: Row, spending: Mapping[str, Row]) -> str:
     """A row's sentence in the words of config stacks, then the same arms' comparisons of `cost_usd` and `wall_s`."""
-    usual = _OPENINGS[row["verdict"]]
-    verdict = row["sentence"].replace(
-        usual.format_map(row), _STACK_OPENINGS.get(row["verdict"], usual).format_map(row), 1
-    )
-    cost, time = spent(spending["cost_usd"], "USD"), spent(spending["wall_s"], "s")
+    verdict = row["sentence"]
+    if reads := STACK_VERDICTS.get(row["verdict"]):
+        does = f"makes {reads}" if row["verdict"] == "inconclusive" else reads
+        verdict = verdict.replace(_opening(row), f"{row['arm']} {does}, compared with {row['baseline']}", 1)
+    cost, time = spent(spending.get("cost_usd"), "USD"), spent(spending.get("wall_s"), "s")
     return f"{verdict} Cost per trial: {cost}. Time per trial: {time}."
 
 
+def _opening(row: Row) -> str:
+    if row["verdict"] == "inconclusive":
+        return f"{row['arm']} against {row['baseline']} is inconclusive"
+    return f"{row['arm']} is {RELATIONS[row['verdict']]} {row['baseline']}"
+
+
+def _adjusted_p(row: Row) -> str:
+    return ("adjusted " if row["p_adjusted"] != row["p"] else "") + p_text(row["p_adjusted"])
+
+
 def _finding(row: Row, metric: Metric) -> str:
-    opening = _OPENINGS[row["verdict"]].format_map(row)
-    diff, low, high = (change(row[name], metric) for name in ("diff", "low", "high"))
-    found = f"{metric.label} is {diff if row['diff'] else 'the same'}"
+    opening, limits, p = _opening(row), limits_text(row, metric), _adjusted_p(row)
+    observed = f"on {counted(row['tasks'], 'task')} its {metric.label} is {gap_text(row['diff'], metric)}"
     if not isnan(row["ratio"]):
-        found += f" ({_ratio(row['ratio'])} times as much)"
-    p = ("adjusted " if row["p_adjusted"] != row["p"] else "") + p_text(row["p_adjusted"])
-    observed = f"on {counted(row['tasks'], 'task')} its {found}"
+        observed += f" ({_ratio(row['ratio'])} times as much)"
     if row["verdict"] in ("equivalent", "no worse"):
         opening += f", within {margin_text(row['margin'], metric)}"
-        return f"{opening}: {observed}, with a 95% interval from {low} to {high}"
+        return f"{opening}: {observed}, with a 95% interval from {limits}"
     if row["verdict"] != "inconclusive":
-        return f"{opening}: {observed}, with a 95% interval from {low} to {high} ({p})"
-    possible = "any size of effect" if isnan(row["low"]) else f"anything from {low} to {high}"
+        return f"{opening}: {observed}, with a 95% interval from {limits} ({p})"
     if row["p"] < ALPHA:
-        return f"{opening}: {observed}, with an uncorrected 95% interval from {low} to {high} ({p})"
+        return f"{opening}: {observed}, with an uncorrected 95% interval from {limits} ({p})"
+    possible = "any size of effect" if isnan(row["low"]) else f"anything from {limits}"
     return f"{opening}: {observed}, and {possible} is still possible ({p})"
 
 
 def _of_one_trial(row: Row, metric: Metric) -> str:
     arm, control = row["samples"]
-    seen = f"over {len(arm)} and {len(control)} forks its {metric.label} is "
-    seen += change(row["diff"], metric) if row["diff"] else "the same"
+    seen = f"over {len(arm)} and {len(control)} forks its {metric.label} is {gap_text(row['diff'], metric)}"
     if metric.column == "resolved":
         seen = f"{arm.sum():.0f} of {counted(len(arm), 'fork')} passed, against {control.sum():.0f} of {len(control)}"
     if not isnan(row["low"]):
-        seen += f", with a 95% interval from {change(row['low'], metric)} to {change(row['high'], metric)}"
-    p = ("adjusted " if row["p_adjusted"] != row["p"] else "") + p_text(row["p_adjusted"])
-    opening = _OPENINGS[row["verdict"]].format_map(row)
-    return f"From step {row['fork_step']} of {row['fork_of']}, {opening}: {seen} ({p}); this speaks of that trial alone"
+        seen += f", with a 95% interval from {limits_text(row, metric)}"
+    start = f"From step {row['fork_step']} of {row['fork_of']}"
+    return f"{start}, {_opening(row)}: {seen} ({_adjusted_p(row)}); this speaks of that trial alone"
 
 
-def _overall(row: Row, metric: Metric) -> list[str]:
+def _overall(row: Row, metric: Metric) -> str | None:
     if "overall_diff" not in row:
-        return []
-    diff, low, high = (change(row[f"overall_{name}"], metric) for name in ("diff", "low", "high"))
-    interval = "" if isnan(row["overall_low"]) else f" (95% interval from {low} to {high})"
-    return [
-        f"that is where the event occurs, in {row['event_rate']:.0%} of trials, and over all trials it comes to "
-        f"{diff}{interval}"
-    ]
+        return None
+    overall = change(row["overall_diff"], metric)
+    if not isnan(row["overall_low"]):
+        overall += f" (95% interval from {limits_text(row, metric, 'overall_')})"
+    where = f"that is where the event occurs, in {row['event_rate']:.0%} of trials"
+    return f"{where}, and over all trials it comes to {overall}"
 
 
 def margin_text(margin: float, metric: Metric) -> str:
-    return {"rate": f"{margin * 100:g} points", "amount": f"{margin * 100:g}%"}.get(
-        metric.kind, f"{margin:g}"
-    )
+    unit = {"rate": " points", "amount": "%"}.get(metric.kind)
+    return f"{margin * 100:g}{unit}" if unit else f"{margin:g}"
 
 
-def _explanations(row: Row) -> list[str]:
+def gap_text(diff: float, metric: Metric) -> str:
+    return change(diff, metric) if diff else "the same"
+
+
+def limits_text(row: Row, metric: Metric, prefix: str = "") -> str:
+    return " to ".join(change(row[prefix + end], metric) for end in ("low", "high"))
+
+
+def _explanation(row: Row) -> str | None:
     """Wherever two columns of the row seem to disagree, say why."""
     differing = row["wins"] + row["losses"]
     decided = row["verdict"] != "inconclusive"
     tally = f"{row['wins']} won, {row['losses']} lost, {p_text(row['p_sign'])}"
     if row["verdict"] in ("equivalent", "no worse"):
-        return ["it does lose, but by less than that margin"] if row["p_adjusted"] < ALPHA else []
+        return "it does lose, but by less than that margin" if row["p_adjusted"] < ALPHA else None
     if row["p_adjusted"] < ALPHA and not decided:
-        return [
-            "the arm that seems to spend less lacks some usage in most trials, which may be the whole gap"
-        ]
+        return "the arm that seems to spend less lacks some usage in most trials, which may be the whole gap"
     if not decided and 0 < differing < row["fewest"] and not row["these_tasks_only"]:
-        return [
+        return (
             f"they differ on only {counted(differing, 'task')}, and a verdict needs at least {row['fewest']}"
-        ]
+        )
     if row["p"] < ALPHA and not decided:
-        return [f"the interval excludes 0, but {p_text(row['p'])} fails Holm's correction for several arms"]
+        return f"the interval excludes 0, but {p_text(row['p'])} fails Holm's correction for several arms"
     if decided and row["p_sign"] >= ALPHA:
-        return [
-            f"this rests on the size of the differences, as the sign test alone would not decide ({tally})"
-        ]
+        return f"this rests on the size of the differences, as the sign test alone would not decide ({tally})"
     if row["p_sign"] < ALPHA <= row["p"] and row["method"] not in ("repositories", "sequential"):
-        return [f"tasks do lean one way ({tally}), but their differences vary too much to settle the mean"]
+        return f"tasks do lean one way ({tally}), but their differences vary too much to settle the mean"
     if row["p_sign"] < ALPHA and decided and (row["wins"] > row["losses"]) != (row["verdict"] == "better"):
-        return [f"most tasks go the other way ({tally}), and a few large differences outweigh them"]
-    return []
+        return f"most tasks go the other way ({tally}), and a few large differences outweigh them"
+    return None
 
 
-def _scope(row: Row, metric: Metric) -> list[str]:
+def _scope(row: Row, metric: Metric) -> str | None:
     """What the verdict speaks of."""
     if row["these_tasks_only"]:
-        return ["this bootstrap of (task, attempt) pairs holds for these tasks only"]
+        return "this bootstrap of (task, attempt) pairs holds for these tasks only"
     if len(names := row["repo_names"]) >= FEWEST_REPOSITORIES:
-        return [f"this speaks of these {len(names)} repositories only"]
+        return f"this speaks of these {len(names)} repositories only"
     if names:
-        return [f"this speaks of {with_and(names)} only"]
+        return f"this speaks of {with_and(names)} only"
     if not row["repos"] or isnan(row["these_low"]):
-        return []
-    low, high = (change(row[name], metric) for name in ("these_low", "these_high"))
-    return [f"for these {row['repos']} repositories only, it is {row['these_verdict']} ({low} to {high})"]
+        return None
+    limits = limits_text(row, metric, "these_")
+    return f"for these {row['repos']} repositories only, it is {row['these_verdict']} ({limits})"
 
 
 def _looks(row: Row) -> list[str]:
     clauses = []
     if row["stopped_early"] and not isnan(row["share_of_plan"]):
-        why = (
-            "which inflates the estimate"
-            if row["stopped_early"] == "sure"
-            else "since a verdict was out of reach"
-        )
+        sure = row["stopped_early"] == "sure"
+        why = "which inflates the estimate" if sure else "since a verdict was out of reach"
         clauses.append(f"it stopped early, at {row['share_of_plan']:.0%} of its plan, {why}")
     elif not isnan(row["share_of_plan"]):
         done = "" if row["share_of_plan"] == 1 else f", of which {row['share_of_plan']:.0%} is in"

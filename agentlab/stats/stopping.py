@@ -37,9 +37,8 @@ def _reason(row: Row, metric: Metric, comparisons: int) -> Literal["sure", "hope
         gain = row["diff"] if metric.higher_is_better else -row["diff"]
         if not error:
             return None
-        chance = max(
-            chance, chance_of_verdict((gain + room) / error, share, alpha, room / error / sqrt(share))
-        )
+        drift = room / error / sqrt(share)
+        chance = max(chance, chance_of_verdict((gain + room) / error, share, alpha, drift))
     return "hopeless" if chance < HOPELESS else None
 
 

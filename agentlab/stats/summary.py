@@ -42,52 +42,36 @@ def summarize(
     keys = _keys(by)
     trials = checked(trials, keys)
     arms = {str(arm): rows for arm, rows in trials.groupby("arm", observed=True, sort=False)}
-    k = _choose_k(k, [count for rows in arms.values() if (count := usual_attempts(rows))])
+    if k is not None and (not pd.api.types.is_integer(k) or k < 1):
+        raise UserError(f"k must be a whole number of at least 1, not {k!r}.")
+    k = int(k or min(filter(None, map(usual_attempts, arms.values())), default=1))
     shared = list(cautions.between_arms(arms))
     watched = [METRICS[name] for name in AMOUNTS if name in trials]  # for rates, `graded` tells
     stopped = {arm: stopped_at_first_pass(rows) for arm, rows in arms.items()}
     own = {arm: list(cautions.within_arm(arm, rows, watched, stopped)) for arm, rows in arms.items()}
     names = repository_names(trials)
-    records: list[dict[Any, Any]] = [
-        _labelled(
-            dict(zip(keys, key, strict=True)),
-            _describe(rows, k, stopped[str(key[0])], names) | {"warnings": (*own[str(key[0])], *shared)},
-        )
-        for key, rows in trials.groupby(keys, observed=True, sort=False, dropna=False)
-    ]
+    records: list[dict[Any, Any]] = []
+    for key, rows in trials.groupby(keys, observed=True, sort=False, dropna=False):
+        arm = str(key[0])
+        figures = _describe(rows, k, stopped[arm], names) | {"warnings": (*own[arm], *shared)}
+        if taken := [name for name in keys if name in {*figures, "exclusion"} - {"synthetic"}]:
+            raise UserError(
+                f"The summary has its own use for the name {taken[0]!r}. Group by a copy of that column: "
+                f"summarize(trials.assign(group=trials[{taken[0]!r}]), by='group')."
+            )
+        records.append(dict(zip(keys, key, strict=True)) | figures)
     cautions.emit(sentence for record in records for sentence in record["warnings"])
-    return pd.DataFrame(
-        records, columns=None if records else [*keys, *_describe(trials, k, False, names), "warnings"]
-    )
+    columns = None if records else [*keys, *_describe(trials, k, False, names), "warnings"]
+    return pd.DataFrame(records, columns=columns)
 
 
 def _keys(by: str | Sequence[str] | None) -> list[str]:
-    if by is None:
-        return ["arm"]
-    names: list[object] = [by]
-    if pd.api.types.is_list_like(by) and not isinstance(by, pd.Series):
+    names: list[object] = [] if by is None else [by]
+    if pd.api.types.is_list_like(by) and not isinstance(by, pd.Series | None):
         names = list(by)
     if odd := [name for name in names if not isinstance(name, str)]:
         raise UserError(f"by takes names of columns, such as by='language', not {type(odd[0]).__name__}.")
     return list(dict.fromkeys(["arm", *map(str, names)]))
-
-
-def _labelled(labels: dict[str, Any], figures: dict[str, Any]) -> dict[str, Any]:
-    for name in labels:
-        if name == "exclusion" or (name in figures and name != "synthetic"):
-            raise UserError(
-                f"The summary has its own use for the name {name!r}. Group by a copy of that column: "
-                f"summarize(trials.assign(group=trials[{name!r}]), by='group')."
-            )
-    return labels | figures
-
-
-def _choose_k(k: int | None, usual: list[int]) -> int:
-    if k is None:
-        return min(usual, default=1)
-    if not pd.api.types.is_integer(k) or k < 1:
-        raise UserError(f"k must be a whole number of at least 1, not {k!r}.")
-    return int(k)
 
 
 def _describe(trials: pd.DataFrame, k: int, stopped: bool, names: "pd.Series[Any]") -> dict[str, Any]:
@@ -99,12 +83,12 @@ def _describe(trials: pd.DataFrame, k: int, stopped: bool, names: "pd.Series[Any
         "scored": int(scored.sum()),
         "graded": int(resolved.count()),
         "resolved": int(resolved.sum()) if resolved.count() else nan,
-        **_columns("pass_at_1", rate_of(trials, RESOLVED, stopped, names)),
+        **rate_of(trials, RESOLVED, stopped, names).columns("pass_at_1"),
         "k": k,
         "tasks_at_k": len(task_values(trials, pass_at(k), stopped)),
-        **_columns("pass_at_k", rate_of(trials, pass_at(k), stopped, names)),
-        **_columns("strict_pass_at_k", rate_of(trials, pass_at(k, strict=True), stopped, names)),
-        **_columns("score", rate_of(trials, METRICS["score"], stopped, names)),
+        **rate_of(trials, pass_at(k), stopped, names).columns("pass_at_k"),
+        **rate_of(trials, pass_at(k, strict=True), stopped, names).columns("strict_pass_at_k"),
+        **rate_of(trials, METRICS["score"], stopped, names).columns("score"),
         "wave_sd": nan if stopped or from_counts(trials) else _wave_sd(trials.assign(resolved=resolved)),
     }
     for name in AMOUNTS:
@@ -114,10 +98,6 @@ def _describe(trials: pd.DataFrame, k: int, stopped: bool, names: "pd.Series[Any
         "exclusions": exclusions(trials),
         "synthetic": is_synthetic(trials),
     }
-
-
-def _columns(name: str, estimate: Estimate) -> dict[str, float]:
-    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 
 
 def rate_of(trials: pd.DataFrame, metric: Metric, stopped: bool, names: "pd.Series[Any]") -> Estimate:
@@ -136,8 +116,8 @@ def _amount(
     amounts, repos = known.to_numpy().astype(np.float64), repositories_of(names, tasks)
     means = np.bincount(numbers, amounts) / np.bincount(numbers)
     return {
-        **_columns(f"{metric.name}_mean", amount_interval(means, repos)),
-        **_columns(f"{metric.name}_median", median_interval(amounts, numbers, repos)),
+        **amount_interval(means, repos).columns(f"{metric.name}_mean"),
+        **median_interval(amounts, numbers, repos).columns(f"{metric.name}_median"),
         f"{metric.name}_per_success": float(known[graded.index].sum() / graded.sum())
         if graded.any() and enough(len(graded), resolved.count())
         else nan,

@@ -4,7 +4,7 @@ from scipy import stats
 
 import agentlab as lab
 from agentlab.agents import AGENTS
-from agentlab.stats.overhead import BENEATH, wrapper_overhead, wrapper_pairs
+from agentlab.stats.tradeoff import BENEATH, wrapper_overhead, wrapper_pairs
 
 
 def arm(name, agent, tokens, model="m"):
