@@ -121,11 +121,11 @@ def _check(line: str, output: str | None, exit_code: int | None) -> Check | None
     hidden = [at for at in range(min(found), len(parts) - 1) if parts[at].joint not in passing]
     masked = bool(hidden) or parts[-1].joint == "&"
     code = _own_code(parts[last:], passing, text, exit_code)
-    failures, succeeded = tuple(failure_lines(text)), bool(_PASSED.search(text))
-    if code in (124, 126, 127) or (_NEVER_RAN.search(text) and not _ran_anyway(text, failures)):
+    if code in (124, 126, 127) or (_NEVER_RAN.search(text) and not _ran_anyway(text)):
         return Check(checkers, None, ran=False, masked=masked)
     if code == 0 and not masked and checkers[-1].kind != "script":
         return Check(checkers, True)
+    failures, succeeded = tuple(failure_lines(text)), bool(_PASSED.search(text))
     if failures or (code and not (succeeded and last < len(parts) - 1)):
         return Check(checkers, False, masked=masked, failures=failures)
     succeeded = succeeded and not _is_cut(parts[last:], text)
@@ -148,12 +148,11 @@ def _own_code(parts: tuple[Command, ...], passing: set[str], text: str, exit_cod
     return int(echoed[1]) if echoed else None
 
 
-def _ran_anyway(text: str, failures: tuple[str, ...]) -> bool:
+def _ran_anyway(text: str) -> bool:
     """A test's own output may say "not found" too."""
-    counted = re.search(
-        r"\b[1-9]\d* (?:tests? )?(?:pass|fail)(?:ed|ing)|^Ran [1-9]|^[#\u2139] tests [1-9]", text, re.M
-    )
-    return bool(counted) or any(line.startswith(("--- FAIL", "AssertionError")) for line in failures)
+    counted = r"\b[1-9]\d* (?:tests? )?(?:pass|fail)(?:ed|ing)|^Ran [1-9]|^[#\u2139] tests [1-9]"
+    failed = any(line.startswith(("--- FAIL", "AssertionError")) for line in failure_lines(text))
+    return failed or bool(re.search(counted, text, re.M))
 
 
 def _is_cut(parts: tuple[Command, ...], text: str) -> bool:
@@ -197,9 +196,8 @@ def _checker_of(command: Command) -> Checker | None:
     for kind, pattern in _PATTERNS.items():
         if found := pattern.match(line):
             rest = line[found.end() :]
-            return Checker(
-                kind, words[0], _scope(_SKIP.sub("", rest).split()), frozenset(_SKIP.findall(rest))
-            )
+            scope, skipped = _scope(_SKIP.sub("", rest).split()), frozenset(_SKIP.findall(rest))
+            return Checker(kind, words[0], scope, skipped)
     return _script(command)
 
 

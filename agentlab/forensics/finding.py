@@ -126,9 +126,8 @@ def link(finding: Finding, tests: Iterable[FailingTest]) -> tuple[str, str] | No
         # A plain word in a message is mostly prose, such as "expected" or "equal".
         distinct = words.count(" ") > 2
         for test in tests:
-            if words in test.name_words or (
-                symbol in test.identifiers and (distinct or _is_code(symbol, test))
-            ):
+            in_message = symbol in test.identifiers and (distinct or _is_code(symbol, test))
+            if in_message or words in test.name_words:
                 return test.name, symbol
     return next(((test.name, path) for path in finding.files for test in tests if _shares(path, test)), None)
 
@@ -145,9 +144,8 @@ def _shares(path: str, test: FailingTest) -> bool:
     """The test or its message names the file or its module, or the test's file is named after it."""
     module = posixpath.splitext(path)[0]
     spellings = [path, module.replace("/", ".")] if "/" in path else [path]
-    if any(
-        re.search(rf"(?<![\w-]){re.escape(name)}(?!\w)", test.text) for name in spellings if name in test.text
-    ):
+    present = (re.escape(name) for name in spellings if name in test.text)
+    if any(re.search(rf"(?<![\w-]){name}(?!\w)", test.text) for name in present):
         return True
     stem = posixpath.basename(module)
     tested = posixpath.basename(test.file or test.name.partition("::")[0]).partition(".")[0]

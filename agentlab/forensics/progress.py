@@ -104,11 +104,8 @@ class Progress:
     def unconfirmed(self) -> list[Checkpoint]:
         """Both sides of a break are graded twice, so that a flaky test seldom gets an innocent step blamed."""
         sides = [side for one in self.breaks for side in (one.before, one.after)]
-        return [
-            point
-            for point, runs in zip(self.points, self.runs, strict=True)
-            if point in sides and len(runs) < 2
-        ]
+        graded = zip(self.points, self.runs, strict=True)
+        return [point for point, runs in graded if point in sides and len(runs) < 2]
 
     def rows(self) -> Iterator[Row]:
         broke = {(one.step, name) for one in self.breaks for name in one.tests}

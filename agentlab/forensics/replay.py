@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 import pandas as pd
@@ -18,11 +17,12 @@ from agentlab.edits.text import decode
 from agentlab.edits.toolbox import Toolbox
 from agentlab.edits.tools import TOOLS
 from agentlab.edits.workspace import Write
+from agentlab.forensics.timeline import Facts
 from agentlab.tables.results import Results, trajectories, transcribed
 from agentlab.tables.schema import KEY, Row, columns, typed
 
 _REPLACERS = ("replace_exact", "replace_fuzzy")
-
+_RECORDED = ("path", "ok", "error", "match", "matcher")
 _COLUMNS = (
     columns(text="task arm", count="attempt step")
     | columns(text="call_id tool path", flag="ok")
@@ -65,16 +65,10 @@ def replay(results: Results, tool: str, **options: Any) -> pd.DataFrame:
 
     `outcome` is `same`, `newly_refused`, `newly_accepted`, `different_bytes` or `unknown`, which has a `reason`.
     """
-    trials, player = transcribed(results), _Player(tool, _toolbox(tool, options))
-    trials = trials.merge(results.edits[KEY].drop_duplicates(), on=KEY)
-    rows = (
-        dict(zip(KEY, key, strict=True)) | row | {"synthetic": synthetic}
-        for (key, trajectory), synthetic in zip(
-            trajectories(results, trials), trials["synthetic"], strict=True
-        )
-        for row in player.rows(trajectory)
-    )
-    return typed(_COLUMNS, rows)
+    trials, toolbox = transcribed(results), _toolbox(tool, options)
+    trials = trials.merge(results.edits[KEY].drop_duplicates(), on=KEY)[[*KEY, "synthetic"]]
+    played = trajectories(results, trials)
+    return typed(_COLUMNS, (trial | row for trial, one in played for row in _rows(one, tool, toolbox)))
 
 
 def _toolbox(tool: str, options: Mapping[str, Any]) -> Toolbox:
@@ -87,51 +81,42 @@ def _toolbox(tool: str, options: Mapping[str, Any]) -> Toolbox:
         raise UserError(f"The options do not fit: {error}") from None
 
 
-@dataclass(frozen=True)
-class _Player:
-    tool: str
-    toolbox: Toolbox
+def _rows(trajectory: Trajectory, tool: str, toolbox: Toolbox) -> Iterator[Row]:
+    texts = (text if edit.before is None else edit.before for _, edit, text in known_files(trajectory))
+    for step, call in Facts(trajectory).calls:
+        known = [(edit, next(texts)) for edit in call.edits]
+        where = {"step": step, "call_id": call.call_id, "tool": call.tool}
+        for edit, replayed in zip(call.edits, _replayed(call, known, tool, toolbox), strict=True):
+            yield where | {name: getattr(edit, name) for name in _RECORDED} | replayed
 
-    def rows(self, trajectory: Trajectory) -> Iterator[Row]:
-        steps = {id(call): number for number, step in enumerate(trajectory.steps, 1) for call in step.calls}
-        for _, group in groupby(known_files(trajectory), key=lambda item: id(item[0])):
-            items = list(group)
-            call = items[0][0]
-            known = [(edit, text if edit.before is None else edit.before) for _, edit, text in items]
-            for (edit, _), replayed in zip(known, self._replayed(call, known), strict=True):
-                recorded = {name: getattr(edit, name) for name in ("path", "ok", "error", "match", "matcher")}
-                yield (
-                    {"step": steps[id(call)], "call_id": call.call_id, "tool": call.tool}
-                    | recorded
-                    | replayed
-                )
 
-    def _replayed(self, call: ToolCall, known: _Known) -> list[Row]:
-        """A call stands or falls whole, so its files share one answer."""
-        paths = [edit.path or "" for edit, _ in known]
-        requests = _requests_for(self.tool, call, paths)
-        involved = [pair for pair in known if any(one.path in (None, pair[0].path) for one in requests)]
-        foreign = _unknown(f"{self.tool} cannot express it")
-        if not involved:
-            return [foreign] * len(known)
-        if not all(_is_known(edit, text) for edit, text in involved):
-            return [_unknown("the file is not known") if pair in involved else foreign for pair in known]
-        memory = _Memory({edit.path or "": _bytes(text) for edit, text in known})
-        error, matchers = self._run(requests, memory)
-        return [
-            _compared(call, edit, text, error, matchers, memory) if (edit, text) in involved else foreign
-            for edit, text in known
-        ]
+def _replayed(call: ToolCall, known: _Known, tool: str, toolbox: Toolbox) -> list[Row]:
+    """A call stands or falls whole, so its files share one answer."""
+    requests = _requests_for(tool, call, [edit.path or "" for edit, _ in known]) if known else []
+    involved = [pair for pair in known if any(one.path in (None, pair[0].path) for one in requests)]
+    foreign = _unknown(f"{tool} cannot express it")
+    if not involved or not all(_is_known(edit, text) for edit, text in involved):
+        return [_unknown("the file is not known") if pair in involved else foreign for pair in known]
+    memory = _Memory({edit.path or "": _bytes(text) for edit, text in known})
+    error, matchers = _run(requests, toolbox, memory)
+    return [
+        _compared(call, edit, text, error, memory) | {"replay_matcher": matchers.get(edit.path or "")}
+        if (edit, text) in involved
+        else foreign
+        for edit, text in known
+    ]
 
-    def _run(self, requests: list[_Request], memory: _Memory) -> tuple[str | None, dict[str, str | None]]:
-        matchers: dict[str, str | None] = {}
-        for request in requests:
-            outcome = self.toolbox.call(request.tool, request.arguments, memory)
-            if not outcome.ok:
-                return outcome.error, {}
-            for change in outcome.changes:
-                matchers[change.path] = least_exact([matchers.get(change.path), change.matcher])
-        return None, matchers
+
+def _run(requests: list[_Request], toolbox: Toolbox, memory: _Memory) -> tuple[str | None, Row]:
+    """The first error, or else the least exact matcher of each file."""
+    matchers: Row = {}
+    for request in requests:
+        outcome = toolbox.call(request.tool, request.arguments, memory)
+        if not outcome.ok:
+            return outcome.error, {}
+        for change in outcome.changes:
+            matchers[change.path] = least_exact([matchers.get(change.path), change.matcher])
+    return None, matchers
 
 
 def _unknown(reason: str) -> Row:
@@ -152,19 +137,8 @@ def _bytes(text: str | None) -> bytes | None:
         return (text or "").encode("utf-8", "replace")
 
 
-def _compared(
-    call: ToolCall,
-    edit: Edit,
-    before: str | None,
-    error: str | None,
-    matchers: dict[str, str | None],
-    memory: _Memory,
-) -> Row:
-    row: Row = {
-        "replay_ok": not error,
-        "replay_error": error,
-        "replay_matcher": matchers.get(edit.path or ""),
-    }
+def _compared(call: ToolCall, edit: Edit, before: str | None, error: str | None, memory: _Memory) -> Row:
+    row: Row = {"replay_ok": not error, "replay_error": error}
     if edit.ok is None:
         return row | _unknown("the call's end is not recorded")
     if edit.error == "PERMISSION_DENIED":
@@ -186,10 +160,11 @@ def _differs(call: ToolCall, edit: Edit, before: str | None, replayed: bytes | N
     if after is None:
         return None
     # A log shows neither line endings nor the spaces on a blank line.
-    ours, theirs = (text.replace(UNSEEN, "").splitlines() for text in (decode(replayed), after))
-    return [line if line.strip() else "" for line in ours] != [
-        line if line.strip() else "" for line in theirs
-    ]
+    ours, theirs = (
+        [line if line.strip() else "" for line in text.replace(UNSEEN, "").splitlines()]
+        for text in (decode(replayed), after)
+    )
+    return ours != theirs
 
 
 def _requests_for(tool: str, call: ToolCall, paths: list[str]) -> list[_Request]:

@@ -4,7 +4,7 @@ import contextlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,18 +17,18 @@ from agentlab.core.run_folder import RunFolder
 from agentlab.forensics.checks import failure_lines
 from agentlab.forensics.detectors import DETECTORS, detect
 from agentlab.forensics.finding import Detector, FailingTest, Finding, link
-from agentlab.forensics.progress import Break, progress_of
-from agentlab.stats.intervals import ALPHA, holm, paired_test, rate_interval
+from agentlab.forensics.progress import progress_of
+from agentlab.stats.intervals import ALPHA, Estimate, holm, paired_test, rate_interval
 from agentlab.stats.repositories import repositories_of, repository_names
 from agentlab.stats.trials import METRICS, checked, is_synthetic, values
 from agentlab.tables.batches import in_batches
 from agentlab.tables.results import (
-    Evidence,
     Key,
+    Record,
     Results,
-    evidence_of,
     kept,
     keys_of,
+    record_of,
     stamps_of,
     trajectories,
     transcribed,
@@ -67,7 +67,8 @@ def findings(results: Results, detectors: Iterable[Detector | str] | None = None
         found = _stored(results, keys_of(trials))
     else:  # a user's detector may keep state, and sees all that the audit tells
         chosen = _chosen(detectors)
-        found = {key: detect(trajectory, chosen) for key, trajectory in trajectories(results, trials)}
+        detected = (detect(trajectory, chosen) for _, trajectory in trajectories(results, trials))
+        found = dict(zip(keys_of(trials), detected, strict=True))
     return typed(_FINDING_COLUMNS, _rows(results, trials, found))
 
 
@@ -91,7 +92,7 @@ def _stored(results: Results, keys: list[Key]) -> Found:
         found = {
             key: [Finding(**one) for one in stored[stamp]] for key, stamp in stamps.items() if stamp in stored
         }
-    unread = [(key, evidence_of(results, key)) for key in keys if key not in found]
+    unread = [(key, record_of(results, key)) for key in keys if key not in found]
     for part in in_batches("Looking for findings", _detect_in, unread):
         found |= part
     if unread and stamps:
@@ -100,39 +101,28 @@ def _stored(results: Results, keys: list[Key]) -> Found:
     return found
 
 
-def _detect_in(trials: Sequence[tuple[Key, Evidence]]) -> Found:
-    return {
-        (task, arm, attempt): detect(evidence.trajectory(arm, task, attempt))
-        for (task, arm, attempt), evidence in trials
-    }
+def _detect_in(trials: Sequence[tuple[Key, Record]]) -> Found:
+    return {key: detect(record.trajectory()) for key, record in trials}
 
 
 def _rows(results: Results, trials: pd.DataFrame, found: Found) -> Iterator[Row]:
-    failing, names = _failing_tests(results), [field.name for field in fields(Finding)]
-    for key, resolved, synthetic in zip(
-        keys_of(trials), trials["resolved"], trials["synthetic"], strict=True
-    ):
-        failed = bool(found[key]) and not pd.isna(resolved) and not resolved
+    failing, about = failing_tests(results), trials[[*KEY, "resolved", "synthetic"]].to_dict("records")
+    for key, trial in zip(keys_of(trials), about, strict=True):
+        failed = bool(found[key]) and not pd.isna(trial["resolved"]) and not trial["resolved"]
         tests = (failing.get(key) or _from_output(results, key)) if failed else []
-        breaks = _breaks(results, key) if failed else []
+        cached = failed and cache_of(RunFolder(results.path), trial["task"]).is_dir()
+        graded = progress_of(results, trial) if cached else None
+        exact = [one for one in graded.breaks if one.first == one.step] if graded else []
         for finding in found[key]:
-            test, shared = (link(finding, tests) if tests else None) or (None, None)
-            outcome = {"resolved": resolved, "failing_test": test, "shared": shared, "synthetic": synthetic}
-            own = {name: getattr(finding, name) for name in names} | {"numbers": dict(finding.numbers)}
-            if within := [one for one in breaks if finding.first_step <= one.step <= finding.last_step]:
-                outcome |= {"broke_step": within[0].step, "broken_test": within[0].tests[0]}
-            yield dict(zip(KEY, key, strict=True)) | own | outcome
+            row: dict[Any, Any] = vars(finding) | trial | {"numbers": dict(finding.numbers)}
+            if tests and (linked := link(finding, tests)):
+                row["failing_test"], row["shared"] = linked
+            if within := [one for one in exact if finding.first_step <= one.step <= finding.last_step]:
+                row |= {"broke_step": within[0].step, "broken_test": within[0].tests[0]}
+            yield row
 
 
-def _breaks(results: Results, key: Key) -> list[Break]:
-    """Those that are known to the step."""
-    if not cache_of(RunFolder(results.path), key[0]).is_dir():
-        return []
-    graded = progress_of(results, dict(zip(KEY, key, strict=True)))
-    return [one for one in graded.breaks if one.first == one.step] if graded else []
-
-
-def _failing_tests(results: Results) -> dict[Key, list[FailingTest]]:
+def failing_tests(results: Results) -> dict[Key, list[FailingTest]]:
     tests = results.tests[results.tests["status"].isin(FAILING)]
     texts = (tests[column].fillna("").tolist() for column in ("name", "file", "message"))
     failing = defaultdict(list)
@@ -143,8 +133,7 @@ def _failing_tests(results: Results) -> dict[Key, list[FailingTest]]:
 
 def _from_output(results: Results, key: Key) -> list[FailingTest]:
     """Where the grader names no test, as after an import error, its lines of failure stand in."""
-    task, arm, attempt = key
-    lines = failure_lines(results.test_output(arm, task, attempt) or "")
+    lines = failure_lines(record_of(results, key).test_output() or "")
     return [FailingTest(line, message=line) for line in lines[:100]]
 
 
@@ -185,22 +174,12 @@ def _compared(trials: pd.DataFrame) -> Row:
     parts = {"": trials, "passed_": trials[resolved == 1], "failed_": trials[resolved == 0]}
     by_task = {prefix: part.groupby("task")["shown"].mean() for prefix, part in parts.items()}
     row: Row = {"tasks": len(by_task[""])}
-    for prefix, part in parts.items():
-        estimate = rate_interval(
-            by_task[prefix].to_numpy(dtype=float), len(part), repositories_of(names, by_task[prefix].index)
-        )
-        row |= {prefix + name: value for name, value in zip(_RATE, (len(part), *estimate), strict=True)}
+    for prefix, rates in by_task.items():
+        count = len(parts[prefix])
+        estimate = rate_interval(rates.to_numpy(float), count, repositories_of(names, rates.index))
+        row |= {prefix + name: value for name, value in zip(_RATE, (count, *estimate), strict=True)}
     failed, passed = by_task["failed_"].align(by_task["passed_"], join="inner")
-    test = paired_test(
-        failed.to_numpy(dtype=float),
-        passed.to_numpy(dtype=float),
-        is_rate=True,
-        repos=repositories_of(names, failed.index),
-    )
-    return row | {
-        "paired_tasks": len(failed),
-        "diff": test.diff,
-        "diff_low": test.low,
-        "diff_high": test.high,
-        "p": test.p,
-    }
+    repos = repositories_of(names, failed.index)
+    test = paired_test(failed.to_numpy(float), passed.to_numpy(float), is_rate=True, repos=repos)
+    difference = Estimate(test.diff, test.low, test.high).columns("diff")
+    return row | difference | {"paired_tasks": len(failed), "p": test.p}

@@ -2,14 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
 
 from agentlab.core.diffs import hunks_of
-from agentlab.core.shell import UNNAMED, removed, shown, written
+from agentlab.core.shell import UNNAMED, is_scratch, removed, shown, written
 from agentlab.core.trajectory import Edit, Step, Todo, ToolCall, Trajectory
 from agentlab.forensics.checks import check_of
 
@@ -62,11 +61,6 @@ _BY_MATCH: dict[str | None, EventKind] = {
     "unknown": "edit_unknown",
     None: "write",
 }
-_BY_OUTCOME: dict[bool | None, EventKind] = {
-    True: "check_passed",
-    False: "check_failed",
-    None: "check_unknown",
-}
 
 
 @dataclass(frozen=True)
@@ -91,20 +85,37 @@ class Claim:
 
 
 class Facts:
-    """What several detectors ask of one trajectory, each worked out once."""
+    """What detectors and views ask of one trajectory, each worked out once. Calls and edits come with their step."""
 
     def __init__(self, trajectory: Trajectory) -> None:
         self.trajectory, self.workspace = trajectory, trajectory.workspace
-        self.calls = list(_numbered_calls(trajectory))
+        self.calls = [(n, call) for n, step in enumerate(trajectory.steps, 1) for call in step.calls]
+        self.edits = [(step, edit) for step, call in self.calls for edit in call.edits]
+        self.claim = claim_of(trajectory)
 
     @cached_property
-    def claim(self) -> Claim | None:
-        return claim_of(self.trajectory)
+    def events(self) -> list[Event]:
+        """In order: at least one for each call, one for each file that it edits or reads, and one for the claim."""
+        events = [event for step, call in self.calls for event in _events(step, call, self.workspace)]
+        if claim := self.claim:
+            events.append(Event(claim.step, "claim", detail=claim.summary or "; ".join(claim.todos)))
+        return sorted(events, key=lambda event: event.step)
+
+    @cached_property
+    def chain(self) -> list[tuple[int, Edit]]:
+        """The accepted edits between the last refused one and the claim."""
+        chain: list[tuple[int, Edit]] = []
+        for step, edit in self.edits:
+            if edit.ok is False:
+                chain.clear()
+            elif edit.ok and self.claim and step <= self.claim.step and not is_scratch(edit.path or ""):
+                chain.append((step, edit))
+        return chain
 
     @cached_property
     def edits_by_file(self) -> dict[str, list[tuple[int, Edit]]]:
         files = defaultdict(list)
-        for step, edit in numbered_edits(self.trajectory):
+        for step, edit in self.edits:
             if edit.path:
                 files[edit.path].append((step, edit))
         return files
@@ -126,18 +137,6 @@ class Facts:
         return gone
 
 
-def timeline(trajectory: Trajectory) -> list[Event]:
-    """In order: at least one event for each call, one for each file that it edits or reads, and one for the claim."""
-    events = [
-        event
-        for step, call in _numbered_calls(trajectory)
-        for event in _events(step, call, trajectory.workspace)
-    ]
-    if claim := claim_of(trajectory):
-        events.append(Event(claim.step, "claim", detail=claim.summary or "; ".join(claim.todos)))
-    return sorted(events, key=lambda event: event.step)
-
-
 def _events(step: int, call: ToolCall, workspace: str | None) -> list[Event]:
     events = [
         Event(step, _edit_kind(edit), edit.path, edit.error or edit.matcher or "", call, edit)
@@ -147,7 +146,8 @@ def _events(step: int, call: ToolCall, workspace: str | None) -> list[Event]:
     for path in shell_writes(call, workspace):
         events.append(Event(step, "shell_edit", None if path == UNNAMED else path, command, call))
     if check := check_of(call):
-        events.append(Event(step, _BY_OUTCOME[check.passed], None, command, call))
+        ended: EventKind = "check_passed" if check.passed else "check_failed"
+        events.append(Event(step, "check_unknown" if check.passed is None else ended, None, command, call))
     if not events and call.kind == "shell":
         events = [Event(step, "read", path, command, call) for path in files_read(call, workspace)]
     kind: EventKind = "error" if call.ok is False else "other" if call.kind == "edit" else call.kind
@@ -198,16 +198,6 @@ def _ticked(steps: list[tuple[int, Step]]) -> tuple[int, tuple[str, ...]]:
 def _todos(step: Step) -> list[Todo] | None:
     by_call = (call.todos for call in reversed(step.calls) if call.todos is not None)
     return next(by_call, None) if step.todos is None else step.todos
-
-
-def _numbered_calls(trajectory: Trajectory) -> Iterator[tuple[int, ToolCall]]:
-    for number, step in enumerate(trajectory.steps, 1):
-        for call in step.calls:
-            yield number, call
-
-
-def numbered_edits(trajectory: Trajectory) -> list[tuple[int, Edit]]:
-    return [(step, edit) for step, call in _numbered_calls(trajectory) for edit in call.edits]
 
 
 def files_read(call: ToolCall, workspace: str | None) -> list[str]:

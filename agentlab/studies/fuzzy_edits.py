@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from agentlab.core.errors import UserError
-from agentlab.core.trajectory import Trajectory
-from agentlab.forensics.detectors.completion import chained_edits, local_success_chain
+from agentlab.forensics.detectors.completion import local_success_chain
 from agentlab.forensics.table import findings
-from agentlab.forensics.timeline import Facts, timeline
+from agentlab.forensics.timeline import Facts
 from agentlab.stats.intervals import ALPHA, Estimate, holm, paired_test, rate_interval
 from agentlab.stats.trials import KEY
 from agentlab.studies.sources import Source
@@ -32,21 +31,19 @@ _COLUMNS = [*KEY, "step", "tool", "path", "match", "matcher", "wrong_block", *SE
 
 def accepted_edits(results: Results) -> pd.DataFrame:
     """A row for each accepted edit that named old text, with its `match` and each of the `SEQUELS`: 1, 0 or missing."""
-    trials = results.trials
     rows = [
-        dict(zip(KEY, key, strict=True)) | row | {"run_fails": None if pd.isna(resolved) else not resolved}
-        for (key, trajectory), resolved in zip(trajectories(results, trials), trials["resolved"], strict=True)
-        for row in _edit_rows(trajectory)
+        trial | row | {"run_fails": None if pd.isna(trial["resolved"]) else not trial["resolved"]}
+        for trial, trajectory in trajectories(results, results.trials[[*KEY, "resolved"]])
+        for row in _edit_rows(Facts(trajectory))
     ]
     if not rows:
         raise UserError(f"No log in {results.path} holds an accepted edit that names old text.")
     return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(SEQUELS, float))
 
 
-def _edit_rows(trajectory: Trajectory) -> Iterator[dict[str, Any]]:
-    facts, events = Facts(trajectory), timeline(trajectory)
-    chain = chained_edits(trajectory, facts.claim) if facts.claim and any(local_success_chain(facts)) else []
-    chained = {id(edit) for _, edit in chain}
+def _edit_rows(facts: Facts) -> Iterator[dict[str, Any]]:
+    events = facts.events
+    chained = {id(edit) for _, edit in facts.chain} if any(local_success_chain(facts)) else set()
     for at, event in enumerate(events):
         if not (event.call and (edit := event.edit) and edit.ok and edit.match):
             continue

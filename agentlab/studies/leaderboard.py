@@ -17,7 +17,7 @@ from agentlab.stats.sentences import p_text
 from agentlab.stats.trials import enough
 from agentlab.studies.sources import Source
 from agentlab.studies.writing import AMBER, BLUE, interval, interval_chart, table
-from agentlab.views.figure import INK, MUTED, Figure, plot, styled
+from agentlab.views.figure import INK, MUTED, Figure, channel, dots, plot, row_names, styled, tips, whiskers
 from agentlab.views.html import Fragment
 
 RANK_ROW = 20
@@ -72,9 +72,8 @@ def pass_rate_chart(rows: pd.DataFrame, agent: str, source: Source) -> Figure:
     ]
     points = points.assign(label=rows["arm"], sure=rows["these_sure"])
     axis = f"Pass rate less that of {agent} (points)"
-    return interval_chart(
-        points, "Same model, another agent: does it pass more of SWE-bench Verified?", lines, axis
-    )
+    title = "Same model, another agent: does it pass more of SWE-bench Verified?"
+    return interval_chart(points, title, lines, axis)
 
 
 def cost_chart(rows: pd.DataFrame, agent: str, source: Source) -> Figure:
@@ -143,20 +142,11 @@ class Leaderboard:
 
     def frontier_chart(self, source: Source) -> Figure:
         priced = self.arms.dropna(subset="cost").assign(rate=100 * self.arms["rate"])
-        x = alt.X(
-            "cost:Q",
-            title="Mean cost of a task (USD, log scale)",
-            scale=alt.Scale(
-                type="log", nice=False, domain=[priced["cost"].min() / 3, 1.2 * priced["cost"].max()]
-            ),
-            axis=alt.Axis(values=[0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20], format="~g"),
-        )
-        y = alt.Y("rate:Q", title="Pass rate (%)", scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=7))
-        tooltip = [
-            alt.Tooltip("arm:N", title="Arm"),
-            alt.Tooltip("rate:Q", title="Pass rate (%)", format=".1f"),
-            alt.Tooltip("cost:Q", title="USD a task", format=".2f"),
-        ]
+        x = alt.X("cost:Q", title="Mean cost of a task (USD, log scale)")
+        x = x.scale(type="log", nice=False, domain=[priced["cost"].min() / 3, 1.2 * priced["cost"].max()])
+        x = x.axis(values=[0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20], format="~g")
+        y = channel(alt.Y, "rate", "Pass rate (%)", ticks=7).scale(zero=False)
+        tooltip = tips(arm="Arm") + tips(".1f", rate="Pass rate (%)") + tips(".2f", cost="USD a task")
         best, rest = (
             plot(priced[priced["frontier"] == on]).encode(x=x, y=y, tooltip=tooltip) for on in (True, False)
         )
@@ -174,26 +164,16 @@ class Leaderboard:
 
     def place_chart(self, source: Source) -> Figure:
         arms = self.arms.assign(label=self.arms["arm"] + self.arms["rate"].map(", {:.1%}".format))
-        across: dict[str, Any] = {
-            "title": "Place",
-            "scale": alt.Scale(domain=[0, len(arms) + 1], nice=False),
-            "axis": alt.Axis(orient="top", values=[1, *range(5, len(arms) + 1, 5)]),
-        }
-        titles = {"arm": "Arm", "place": "Place", "best": "At best", "worst": "At worst"}
+        x = alt.X("place:Q", title="Place").scale(domain=[0, len(arms) + 1], nice=False)
         base = plot(arms).encode(
-            y=alt.Y("label:N", title=None, sort=arms["label"].tolist(), axis=alt.Axis(labelLimit=340)),
-            tooltip=[alt.Tooltip(f"{name}:N", title=title) for name, title in titles.items()],
+            x=x.axis(orient="top", values=[1, *range(5, len(arms) + 1, 5)]),
+            y=row_names("label").axis(labelLimit=340),
+            tooltip=tips(arm="Arm", place="Place", best="At best", worst="At worst"),
         )
-        span = base.mark_rule(color=MUTED, strokeWidth=7, opacity=0.35, strokeCap="round")
-        layers = [
-            span.encode(x=alt.X("best:Q", **across), x2="worst:Q"),
-            base.mark_circle(color=BLUE, size=60, opacity=1).encode(x=alt.X("place:Q", **across)),
-        ]
-        lines = [
-            "The bars hold together with 95% confidence, for tasks from these repositories.",
-            source.credit,
-        ]
-        return styled(layers, "The places that each arm could have", lines, RANK_ROW * len(arms))
+        bars = whiskers(base, "best", "worst", color=MUTED, strokeWidth=7, opacity=0.35, strokeCap="round")
+        line = "The bars hold together with 95% confidence, for tasks from these repositories."
+        title, height = "The places that each arm could have", RANK_ROW * len(arms)
+        return styled([bars, dots(base, 60, color=BLUE)], title, [line, source.credit], height)
 
     def apart_table(self) -> Fragment:
         cells = pd.DataFrame(
@@ -201,9 +181,8 @@ class Leaderboard:
             | {title: f"{pairs[test].sum():,}" for test, title in _TESTS.items()}
             for name, pairs in (("Neighbours", self.neighbours), ("Any two arms", self.pairs))
         )
-        return table(
-            cells, "The correction is across all pairs, since the results chose who is whose neighbour."
-        )
+        note = "The correction is across all pairs, since the results chose who is whose neighbour."
+        return table(cells, note)
 
 
 def _pairs(passed: pd.DataFrame, repositories: "pd.Series[Any]") -> pd.DataFrame:

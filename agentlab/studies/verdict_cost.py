@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from numbers import Real
-from typing import Any
 
 import altair as alt
 import numpy as np
@@ -26,7 +25,7 @@ from agentlab.stats.trials import enough
 from agentlab.studies.sources import Source
 from agentlab.studies.writing import interval, table
 from agentlab.views.arms import PALETTE
-from agentlab.views.figure import INK, MUTED, Figure, plot, styled
+from agentlab.views.figure import INK, Figure, channel, dashed_line, plot, row_names, styled, tips, whiskers
 from agentlab.views.html import Fragment
 
 NEAR = 1.0  # points: a real pair this close to a gap stands for it
@@ -108,45 +107,26 @@ class Verdicts:
         return 1 - self.by_gap(design)[column] / self.by_gap(FIXED)[column]
 
     def cost_chart(self, source: Source) -> Figure:
-        designs = [FIXED, CHOSEN, EARLY, BOTH]
         gaps = self.plans["gap"].map("{:g} points, ".format)
         rows = self.plans.assign(label=gaps + self.plans["design"].str.lower())
-        across: dict[str, Any] = {"title": "Mean cost of both arms (USD)", "axis": alt.Axis(tickCount=7)}
-        base = plot(rows).encode(
-            y=alt.Y("label:N", title=None, sort=rows["label"].tolist()),
-            tooltip=[alt.Tooltip("label:N", title="Plan"), alt.Tooltip("usd:Q", title="USD", format=",.0f")],
-        )
-        scale = alt.Scale(domain=designs, range=[PALETTE[at] for at in (0, 4, 1, 2)])
-        colour = alt.Color("design:N", scale=scale, legend=None)
-        layers = [
-            base.mark_bar().encode(x=alt.X("usd:Q", **across), color=colour),
-            base.mark_rule(color=INK).encode(x=alt.X("usd_low:Q", **across), x2="usd_high:Q"),
-        ]
-        lines = [
-            f"For the right verdict {PLANNED_POWER:.0%} of the time. Lines are 95% intervals.",
-            source.credit,
-        ]
-        return styled(layers, "Dollars to a verdict, by the true gap", lines, 24 * len(rows))
+        x, y = channel(alt.X, "usd", "Mean cost of both arms (USD)", ticks=7), row_names("label")
+        base = plot(rows).encode(x=x, y=y, tooltip=tips(label="Plan") + tips(",.0f", usd="USD"))
+        scale = alt.Scale(domain=[FIXED, CHOSEN, EARLY, BOTH], range=[PALETTE[at] for at in (0, 4, 1, 2)])
+        bars = base.mark_bar().encode(color=alt.Color("design:N", scale=scale, legend=None))
+        layers = [bars, whiskers(base, "usd_low", "usd_high", color=INK, strokeWidth=1, opacity=1)]
+        line = f"For the right verdict {PLANNED_POWER:.0%} of the time. Lines are 95% intervals."
+        return styled(layers, "Dollars to a verdict, by the true gap", [line, source.credit], 24 * len(rows))
 
     def power_chart(self, source: Source) -> Figure:
         rows = self.curves.assign(label=self.curves["gap"].map("{:g} points".format))
         scale = alt.Scale(domain=rows["label"].unique().tolist(), range=list(PALETTE))
-        y = alt.Y("chance:Q", title="Chance of the right verdict", axis=alt.Axis(format="%", tickCount=5))
-        curves = plot(rows).mark_line(point=alt.OverlayMarkDef(size=25))
-        layers = [
-            plot(rows.head(1)).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(y=alt.datum(PLANNED_POWER)),
-            curves.encode(
-                x=alt.X("tasks:Q", title="Tasks, each tried once by both arms", axis=alt.Axis(tickCount=8)),
-                y=y,
-                color=alt.Color(
-                    "label:N", scale=scale, legend=alt.Legend(title="True gap", orient="bottom-right")
-                ),
-                tooltip=[
-                    alt.Tooltip("tasks:Q", title="Tasks"),
-                    alt.Tooltip("chance:Q", title="Chance", format=".0%"),
-                ],
-            ),
-        ]
+        base = plot(rows).encode(
+            x=channel(alt.X, "tasks", "Tasks, each tried once by both arms", ticks=8),
+            y=channel(alt.Y, "chance", "Chance of the right verdict", "%", 5),
+            color=alt.Color("label:N", scale=scale).legend(title="True gap", orient="bottom-right"),
+            tooltip=tips(tasks="Tasks") + tips(".0%", chance="Chance"),
+        )
+        layers = [dashed_line(y=PLANNED_POWER), base.mark_line(point=alt.OverlayMarkDef(size=25))]
         return styled(layers, "How many tasks it takes", ["With one look, at the end.", source.credit], 280)
 
     def plan_table(self) -> Fragment:
@@ -161,9 +141,8 @@ class Verdicts:
             }
             for row in self.plans.dropna(subset="planned").to_dict("records")
         )
-        return table(
-            cells, "Means, with 95% intervals. The last two columns are for arms that are in truth equal."
-        )
+        note = "Means, with 95% intervals. The last two columns are for arms that are in truth equal."
+        return table(cells, note)
 
     def saving_table(self) -> Fragment:
         cells = pd.DataFrame(

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from inspect import cleandoc
 from math import nan
-from typing import Any
 
 import altair as alt
 import pandas as pd
@@ -12,8 +11,8 @@ from IPython.display import Markdown
 
 from agentlab.core.words import with_and
 from agentlab.views.arms import PALETTE
-from agentlab.views.figure import MUTED, ROW, Figure, plot, styled
-from agentlab.views.html import Fragment, escape, render
+from agentlab.views.figure import ROW, Figure, channel, dashed_line, plot, row_names, styled, tips, whiskers
+from agentlab.views.html import Fragment, escape, estimate, render
 
 BLUE, AMBER = PALETTE[:2]
 MINUS = "\N{MINUS SIGN}"
@@ -34,8 +33,7 @@ def interval(
     value: float, low: float = nan, high: float = nan, form: str = "+.1f", scale: float = 100
 ) -> str:
     """Such as "+1.0 (-2.0 to +4.0)". By default a difference of rates, in points."""
-    shown = [format(scale * number, form).replace("-", MINUS) for number in (value, low, high)]
-    return "unknown" if pd.isna(value) else shown[0] if pd.isna(low) else "{} ({} to {})".format(*shown)
+    return estimate(lambda number: format(scale * number, form).replace("-", MINUS), value, low, high)
 
 
 def span(values: "pd.Series[float]", form: str = ".0%") -> str:
@@ -54,24 +52,15 @@ def interval_chart(rows: pd.DataFrame, title: str, lines: list[str], axis: str, 
     """
     if (rows := rows.dropna(subset="value")).empty:
         return Figure(None, f"No chart of “{title}”: nothing can be compared.")
-    across: dict[str, Any] = {"title": axis, "scale": alt.Scale(zero=False), "axis": alt.Axis(tickCount=7)}
     titles = {"value": "Estimate", "low": "From", "high": "To"}
     titles |= {"inner_low": "By task, from", "inner_high": "By task, to"} if "inner_low" in rows else {}
-    tooltip = [alt.Tooltip(f"{name}:Q", title=text, format=".3~r") for name, text in titles.items()]
-    base = plot(rows).encode(
-        y=alt.Y("label:N", title=None, sort=rows["label"].tolist(), axis=alt.Axis(labelLimit=300)),
-        tooltip=[alt.Tooltip("label:N", title="Row"), *tooltip],
-    )
-    layers = [
-        plot(rows.head(1)).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(x=alt.datum(null)),
-        base.mark_rule(color=BLUE, strokeWidth=1.5).encode(x=alt.X("low:Q", **across), x2="high:Q"),
-    ]
+    x, y = channel(alt.X, "value", axis, ticks=7).scale(zero=False), row_names("label")
+    base = plot(rows).encode(x=x, y=y, tooltip=tips(label="Row") + tips(".3~r", **titles))
+    layers = [dashed_line(x=null), whiskers(base, color=BLUE, strokeWidth=1.5, opacity=1)]
     if "inner_low" in rows:
-        bar = base.mark_rule(color=BLUE, strokeWidth=7, opacity=0.4)
-        layers.append(bar.encode(x=alt.X("inner_low:Q", **across), x2="inner_high:Q"))
+        layers.append(whiskers(base, "inner_low", "inner_high", color=BLUE, strokeWidth=7, opacity=0.4))
     colour = alt.condition("datum.sure", alt.value(AMBER), alt.value(BLUE))
     shape = alt.condition("datum.sure", alt.value("diamond"), alt.value("circle"))
     size = alt.condition("datum.sure", alt.value(200), alt.value(90))
-    dots = base.mark_point(filled=True, opacity=1)
-    layers.append(dots.encode(x=alt.X("value:Q", **across), color=colour, shape=shape, size=size))
+    layers.append(base.mark_point(filled=True, opacity=1).encode(color=colour, shape=shape, size=size))
     return styled(layers, title, lines, ROW * len(rows))

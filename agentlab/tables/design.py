@@ -65,8 +65,6 @@ def _with_plans(trials: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
         order = {task: place for place, task in enumerate(design.plans[-1].tasks, 1)}
         counts |= {"task_order": trials["task"].map(order), "judged_tasks": trials["arm"].map(design.judged)}
     trials = trials.assign(**{name: column.astype("Int64") for name, column in counts.items()})
-    return (
-        trials.assign(stopped_early=trials["arm"].map(design.stopped).astype("string"))
-        if design.judged
-        else trials
-    )
+    if design.judged:
+        trials["stopped_early"] = trials["arm"].map(design.stopped).astype("string")
+    return trials

@@ -59,11 +59,9 @@ def is_run(folder: Path) -> bool:
 def _load(root: Path, table: Path | pd.DataFrame | None) -> Results:
     if is_run(root):
         run = load_run(RunFolder(root))
-        return (
-            run
-            if table is None
-            else replace(_joined(Part.of_run(run), table).results(root), manifest=run.manifest)
-        )
+        if table is None:
+            return run
+        return replace(_joined(Part.of_run(run), table).results(root), manifest=run.manifest)
     for run_path in filter(is_run, root.parents[:3] if root.is_dir() else ()):
         if root.relative_to(run_path).parts[0] in RunFolder(run_path).manifest().arms:
             raise UserError(f"{root} is a part of a run, and lacks its verdicts and labels. Load {run_path}.")
@@ -102,7 +100,10 @@ def _folder(root: Path, verdicts: Path | None) -> Part:
             f"Left out tables that give no trials, as they lack tasks or verdicts: {_names(unknown, root)}."
         )
     if not parts and not tables:
-        raise _nothing_in(root, warnings)
+        if (root / MANIFEST).is_file():
+            RunFolder(root).manifest()  # says what is wrong with it
+        found = f"{root} is not a run folder, and holds no logs or results that agentlab reads"
+        raise UserError(" ".join([found, "(see docs/reference/imports.md).", *warnings[:3]]))
     if parts and (unread := [path for path in tables if verdicts not in (path, *path.parents)]):
         warnings.append(
             f"Tables beside the logs are not read unless given as `verdicts`: {_names(unread, root)}."
@@ -118,9 +119,8 @@ def _discover(root: Path) -> _Contents:
         path = waiting.pop()
         try:
             real = path.resolve() if path.is_symlink() or path.is_dir() else path
-            if real in seen or (
-                path.is_symlink() and (real.is_relative_to(root) or root.is_relative_to(real))
-            ):
+            within = path.is_symlink() and (real.is_relative_to(root) or root.is_relative_to(real))
+            if real in seen or within:
                 continue
             seen.add(real)
             waiting += reversed(_visit(path, contents))
@@ -167,18 +167,14 @@ def _runs(root: Path, contents: _Contents) -> dict[str, Part]:
     for folder in contents.runs:
         name = folder.relative_to(root).as_posix()
         try:
-            tables = load_run(RunFolder(folder))
+            run = Part.of_run(load_run(RunFolder(folder)))
         except UserError as error:
             contents.warnings.append(f"Left out the run {name}: {error}")
-        else:
-            trials = tables.trials.assign(source=tables.trials["source"].radd(f"{name}/"))
-            parts[f"./{name}" if name == root.name else name] = Part.of_run(
-                replace(
-                    tables,
-                    trials=trials,
-                    warnings=[*RunFolder(folder).dropped_notes(), *damage_notes(trials)],
-                )
-            )
+            continue
+        trials = run.tables["trials"]
+        trials["source"] = f"{name}/" + trials["source"]
+        warnings = [*RunFolder(folder).dropped_notes(), *damage_notes(trials)]
+        parts[f"./{name}" if name == root.name else name] = replace(run, warnings=warnings)
     return parts
 
 
@@ -194,13 +190,3 @@ def _joined(part: Part, verdicts: Path | pd.DataFrame) -> Part:
 
 def _names(paths: list[Path], root: Path) -> str:
     return some(path.relative_to(root).as_posix() for path in paths)
-
-
-def _nothing_in(root: Path, warnings: list[str]) -> UserError:
-    if (root / MANIFEST).is_file():
-        RunFolder(root).manifest()  # says what is wrong with it
-    found = (
-        f"{root} is not a run folder, and holds no logs or results that agentlab reads "
-        "(see docs/reference/imports.md)."
-    )
-    return UserError(" ".join([found, *warnings[:3]]))

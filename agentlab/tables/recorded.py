@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -21,39 +20,14 @@ from agentlab.core.transcript import patch_metrics, total_billed, total_cost, tr
 from agentlab.tables.batches import in_batches
 from agentlab.tables.schema import COLUMNS, Row, Tables, trajectory_rows
 
+Frames = dict[str, pd.DataFrame]
 Stamps = dict[str, str]  # by <arm>/<task>/<attempt>, in the tables' order
 
 
-@dataclass(frozen=True)
-class _TableCache:
-    """Every file is marked with the stamps it was written for, so files of two writers are never mixed."""
-
-    folder: Path
-
-    def read(self) -> tuple[dict[str, pd.DataFrame], Stamps]:
-        try:
-            text = (self.folder / "stamps.json").read_text("utf-8")
-            tables = {name: pd.read_parquet(self.folder / f"{name}.parquet") for name in COLUMNS}
-        except (OSError, ValueError):
-            return {}, {}
-        marks = {table.attrs.pop("fingerprint", None) for table in tables.values()}
-        return (tables, json.loads(text)) if marks == {_digest(text)} else ({}, {})
-
-    def write(self, tables: dict[str, pd.DataFrame], stamps: Stamps) -> None:
-        text = json.dumps(stamps)
-        with contextlib.suppress(OSError):  # a read-only run folder still opens
-            for name, table in tables.items():
-                marked = table.copy(deep=False)
-                marked.attrs["fingerprint"] = _digest(text)
-                write_atomically(self.folder / f"{name}.parquet", marked.to_parquet(index=False))
-            write_atomically(self.folder / "stamps.json", text)
-
-
-def run_tables(run: RunFolder) -> dict[str, pd.DataFrame]:
+def run_tables(run: RunFolder) -> Frames:
     manifest, trials = run.manifest(), run.counted_trials()
-    cache = _TableCache(run.path / "tables")
     stamps = trial_stamps(trials, manifest, run.path.name)
-    cached, known = cache.read()
+    cached, known = _read_cache(run.path / "tables")
     if cached and known == stamps:
         return cached
     changed = [
@@ -67,13 +41,32 @@ def run_tables(run: RunFolder) -> dict[str, pd.DataFrame]:
     kept = [name for name, stamp in stamps.items() if known.get(name) == stamp]
     if kept:
         tables = {name: _merged(cached[name], kept, table, list(stamps)) for name, table in tables.items()}
-    cache.write(tables, stamps)
+    _write_cache(run.path / "tables", tables, stamps)
     return tables
 
 
-def _tables_of(
-    about: Row, trials: Sequence[tuple[TrialFolder, ArmEntry, TaskEntry]]
-) -> dict[str, pd.DataFrame]:
+def _read_cache(folder: Path) -> tuple[Frames, Stamps]:
+    try:
+        text = (folder / "stamps.json").read_text("utf-8")
+        tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in COLUMNS}
+    except (OSError, ValueError):
+        return {}, {}
+    marks = {table.attrs.pop("fingerprint", None) for table in tables.values()}
+    return (tables, json.loads(text)) if marks == {digest(text)} else ({}, {})
+
+
+def _write_cache(folder: Path, tables: Frames, stamps: Stamps) -> None:
+    """Every file is marked with the stamps it was written for, so files of two writers are never mixed."""
+    text = json.dumps(stamps)
+    with contextlib.suppress(OSError):  # a read-only run folder still opens
+        for name, table in tables.items():
+            marked = table.copy(deep=False)
+            marked.attrs["fingerprint"] = digest(text)
+            write_atomically(folder / f"{name}.parquet", marked.to_parquet(index=False))
+        write_atomically(folder / "stamps.json", text)
+
+
+def _tables_of(about: Row, trials: Sequence[tuple[TrialFolder, ArmEntry, TaskEntry]]) -> Frames:
     tables = Tables()
     for trial in trials:
         tables.add(_trial_rows(*trial, about))
@@ -92,13 +85,13 @@ def _trial_names(table: pd.DataFrame) -> "pd.Series[str]":
 
 def trial_stamps(trials: list[TrialFolder], manifest: Manifest, run_name: str) -> Stamps:
     """Each covers all that its trial's rows are made from, and no more: a new arm or task leaves the others'."""
-    shared = _digest(repr([code_version(), run_name, manifest.synthetic]))
-    arms = {name: _digest(repr(arm)) for name, arm in manifest.arms.items()}
-    tasks = {name: _digest(repr(task)) for name, task in manifest.tasks.items()}
+    shared = digest(repr([code_version(), run_name, manifest.synthetic]))
+    arms = {name: digest(repr(arm)) for name, arm in manifest.arms.items()}
+    tasks = {name: digest(repr(task)) for name, task in manifest.tasks.items()}
     stamps = {}
     for trial in trials:
         files = [sorted(_file_stamps(str(one.path))) for one in (trial, *trial.earlier_tries())]
-        stamps[str(trial)] = _digest(f"{shared}{arms[trial.arm]}{tasks[trial.task]}{files}")
+        stamps[str(trial)] = digest(f"{shared}{arms[trial.arm]}{tasks[trial.task]}{files}")
     return stamps
 
 
@@ -123,7 +116,7 @@ def code_version() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
 
 

@@ -28,16 +28,8 @@ Derived = TypeVar("Derived")
 MOST_KEPT = 4
 
 
-class Evidence(Protocol):
-    """Reads one trial's details when they are asked for, so that a large run stays small in memory."""
-
-    def trajectory(self, arm: str, task: str, attempt: int) -> Trajectory: ...
-    def patch(self, arm: str, task: str, attempt: int) -> str | None: ...
-    def test_output(self, arm: str, task: str, attempt: int) -> str | None: ...
-
-
 class Record(Protocol):
-    """The evidence of one trial."""
+    """Reads one trial's details when they are asked for, so that a large run stays small in memory."""
 
     def trajectory(self) -> Trajectory: ...
     def patch(self) -> str | None: ...
@@ -52,7 +44,7 @@ class Results:
     tool_calls: pd.DataFrame
     edits: pd.DataFrame
     tests: pd.DataFrame
-    _evidence: Evidence
+    _records: Callable[[Key], Record | None]  # None for a row of a table
     manifest: Manifest | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -69,23 +61,23 @@ class Results:
         return declared if declared in arms else next(iter([*graded.head(1), *arms]), None)
 
     def trajectory(self, arm: str, task: str, attempt: int = 1) -> Trajectory:
-        return self._evidence.trajectory(arm, task, self._existing(arm, task, attempt))
+        return record_of(self, self._key(arm, task, attempt)).trajectory()
 
     def patch(self, arm: str, task: str, attempt: int = 1) -> str | None:
-        return self._evidence.patch(arm, task, self._existing(arm, task, attempt))
+        record = self._records(self._key(arm, task, attempt))
+        return record.patch() if record else None
 
     def test_output(self, arm: str, task: str, attempt: int = 1) -> str | None:
-        return self._evidence.test_output(arm, task, self._existing(arm, task, attempt))
+        record = self._records(self._key(arm, task, attempt))
+        return record.test_output() if record else None
 
-    def _existing(self, arm: str, task: str, attempt: int) -> int:
-        trials = self.trials
-        if not (
-            (trials["arm"] == arm) & (trials["task"] == task) & (trials["attempt"] == int(attempt))
-        ).any():
+    def _key(self, arm: str, task: str, attempt: int) -> Key:
+        trials, number = self.trials, int(attempt)
+        if not ((trials["arm"] == arm) & (trials["task"] == task) & (trials["attempt"] == number)).any():
             raise UserError(
                 f"{self.path} has no attempt {attempt} of task {task!r} in arm {arm!r}. See `.trials`."
             )
-        return int(attempt)
+        return task, arm, number
 
     def __repr__(self) -> str:
         arms, tasks = (self.trials[column].nunique() for column in ("arm", "task"))
@@ -126,8 +118,7 @@ class Part:
 
     @classmethod
     def of_run(cls, run: Results) -> "Part":
-        folder = RunFolder(run.path)
-        records: list[Record | None] = [_RunRecord(folder, key) for key in keys_of(run.trials)]
+        records = [run._records(key) for key in keys_of(run.trials)]
         return cls({name: getattr(run, name) for name in COLUMNS}, records, run.warnings)
 
     def with_trials(self, trials: pd.DataFrame) -> "Part":
@@ -141,8 +132,8 @@ class Part:
         return replace(self, tables=tables)
 
     def results(self, path: Path) -> Results:
-        evidence = _Records(dict(zip(keys_of(self.tables["trials"]), self.records, strict=True)).__getitem__)
-        return Results(path, **self.tables, _evidence=evidence, warnings=self.warnings)  # type: ignore[arg-type]
+        records = dict(zip(keys_of(self.tables["trials"]), self.records, strict=True))
+        return Results(path, **self.tables, _records=records.__getitem__, warnings=self.warnings)  # type: ignore[arg-type]
 
 
 def load_run(run: RunFolder) -> Results:
@@ -151,17 +142,15 @@ def load_run(run: RunFolder) -> Results:
     warnings = [*run.dropped_notes(), *damage_notes(trials)]
     if incomplete := int((~trials["usage_complete"] & trials["steps"].notna()).sum()):
         warnings.append(f"{incomplete} trials had replies without usage: their totals are lower bounds.")
-    evidence = _Records(partial(_RunRecord, run))
-    return Results(run.path, **tables, _evidence=evidence, manifest=manifest, warnings=warnings)
+    records = partial(_RunRecord, run)
+    return Results(run.path, **tables, _records=records, manifest=manifest, warnings=warnings)
 
 
 def damage_notes(trials: pd.DataFrame) -> list[str]:
     """A sentence that names the damaged trials of a table, if it has any."""
     if "damaged" not in trials or (rows := trials.dropna(subset="damaged")).empty:
         return []
-    named = [
-        f"{source} ({files})" for source, files in zip(rows["source"][:5], rows["damaged"], strict=False)
-    ]
+    named = [f"{row.source} ({row.damaged})" for row in rows.head(5).itertuples()]
     more = f", and {len(rows) - 5:,} more in the column `damaged`" if len(rows) > 5 else ""
     return [
         f"Files are damaged or lost in {len(rows):,} of {len(trials):,} trials, and what comes from them is "
@@ -183,11 +172,9 @@ def combine(parts: dict[str, Part]) -> Part:
     return Part(tables, [record for part in named for record in part.records], warnings)
 
 
-def _with_prefix(part: Part, prefix: str, arms: list[str]) -> Part:
-    trials = part.tables["trials"]
-    return part.with_trials(
-        trials.assign(arm=trials["arm"].mask(trials["arm"].isin(arms), f"{prefix}/" + trials["arm"]))
-    )
+def _with_prefix(part: Part, prefix: str, shared: list[str]) -> Part:
+    trials, arms = part.tables["trials"], part.tables["trials"]["arm"]
+    return part.with_trials(trials.assign(arm=arms.mask(arms.isin(shared), f"{prefix}/" + arms)))
 
 
 def transcribed(results: Results) -> pd.DataFrame:
@@ -209,51 +196,34 @@ def keys_of(table: pd.DataFrame) -> list[Key]:
     return list(zip(*(table[column].tolist() for column in KEY), strict=True))
 
 
-def trajectories(results: Results, trials: pd.DataFrame) -> Iterator[tuple[Key, Trajectory]]:
-    for task, arm, attempt in shown_if_long("Reading transcripts", keys_of(trials)):
-        yield (task, arm, attempt), results.trajectory(arm, task, attempt)
+def record_of(results: Results, key: Key) -> Record:
+    """It is small enough to send to another process."""
+    if (record := results._records(key)) is None:
+        task, arm, attempt = key
+        raise UserError(
+            f"Attempt {attempt} of task {task!r} in arm {arm!r} is a row of a table, and has no log. "
+            "Load the logs, with the table beside them: lab.load(logs, verdicts=table)."
+        )
+    return record
 
 
-def evidence_of(results: Results, key: Key) -> Evidence:
-    """That of one trial, small enough to send to another process."""
-    if not isinstance(results._evidence, _Records):
-        return results._evidence
-    return _Records({key: results._evidence.find(key)}.__getitem__)
+def trajectories(results: Results, trials: pd.DataFrame) -> Iterator[tuple[dict[Any, Any], Trajectory]]:
+    """Each with its row of the trials."""
+    for trial in shown_if_long("Reading transcripts", trials.to_dict("records")):
+        yield trial, record_of(results, (trial["task"], trial["arm"], trial["attempt"])).trajectory()
 
 
 def stamps_of(results: Results, keys: list[Key]) -> dict[Key, str]:
     """What each trial's files and our code are now. Only one run's own trials have stamps, and so are cached."""
-    run, evidence = RunFolder(results.path), results._evidence
-    if not (results.manifest and isinstance(evidence, _Records) and run.exists()):
+    if not (results.manifest and (run := RunFolder(results.path)).exists()):
         return {}
-    manifest, records = run.manifest(), {key: evidence.find(key) for key in keys}
+    manifest, records = run.manifest(), {key: results._records(key) for key in keys}
     folders = {key: record.folder for key, record in records.items() if isinstance(record, _RunRecord)}
     listed = {
         key: one for key, one in folders.items() if one.arm in manifest.arms and one.task in manifest.tasks
     }
     stamps = trial_stamps(list(listed.values()), manifest, run.path.name)
     return {key: f"{folder} {stamps[str(folder)]}" for key, folder in listed.items()}
-
-
-@dataclass(frozen=True)
-class _Records:
-    find: Callable[[Key], Record | None]
-
-    def trajectory(self, arm: str, task: str, attempt: int) -> Trajectory:
-        if (record := self.find((task, arm, attempt))) is None:
-            raise UserError(
-                f"Attempt {attempt} of task {task!r} in arm {arm!r} is a row of a table, and has no log. "
-                "Load the logs, with the table beside them: lab.load(logs, verdicts=table)."
-            )
-        return record.trajectory()
-
-    def patch(self, arm: str, task: str, attempt: int) -> str | None:
-        record = self.find((task, arm, attempt))
-        return record.patch() if record else None
-
-    def test_output(self, arm: str, task: str, attempt: int) -> str | None:
-        record = self.find((task, arm, attempt))
-        return record.test_output() if record else None
 
 
 @dataclass(frozen=True)
@@ -267,16 +237,13 @@ class _RunRecord:
         return self.run.trial(arm, task, attempt)
 
     def trajectory(self) -> Trajectory:
-        return self._checked().trajectory
+        return CheckedTrial(self.folder, audit_recorded).trajectory
 
     def patch(self) -> str | None:
-        return _text(self._checked().patch)
+        return _text(CheckedTrial(self.folder).patch)
 
     def test_output(self) -> str | None:
-        return _text(self._checked().test_output)
-
-    def _checked(self) -> CheckedTrial:
-        return CheckedTrial(self.folder, audit_recorded)
+        return _text(CheckedTrial(self.folder).test_output)
 
 
 def _text(content: bytes | None) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from agentlab.core.calls import path_in
-from agentlab.core.trajectory import ToolCall, Trajectory
+from agentlab.core.trajectory import Trajectory
 from agentlab.core.transcript import token_columns
 
 TEXT, COUNT, NUMBER, FLAG, TIME = "string", "Int64", "Float64", "boolean", "datetime64[us, UTC]"
@@ -101,25 +101,17 @@ class Tables:
 def trajectory_rows(trajectory: Trajectory, key: Mapping[str, Any]) -> Iterator[tuple[str, Row]]:
     """Pairs of a table's name and a row. Steps count from 1."""
     for number, step in enumerate(trajectory.steps, 1):
-        where = {**key, "step": number}
-        about = {
-            "purpose": step.purpose,
-            "started_at": moment(step.started_at),
-            "tool_calls": len(step.calls),
-        }
-        yield "steps", {**where, **about, **token_columns(step.usage), "cost_usd": step.cost_usd}
+        row = {**key, "step": number, "purpose": step.purpose, "started_at": moment(step.started_at)}
+        row |= {"tool_calls": len(step.calls), "cost_usd": step.cost_usd}
+        yield "steps", row | token_columns(step.usage)
         for call in step.calls:
-            yield from _call_rows(call, {**where, "call_id": call.call_id, "tool": call.tool})
-
-
-def _call_rows(call: ToolCall, where: Row) -> Iterator[tuple[str, Row]]:
-    outcome = {"ok": call.ok, "exit_code": call.exit_code}
-    size = None if call.output is None else len(call.output)
-    about: Row = {"kind": call.kind, "path": call.path or path_in(call.arguments), "output_chars": size}
-    yield "tool_calls", {**where, **outcome, **about}
-    for edit in call.edits:
-        about = {name: getattr(edit, name) for name in _OF_EDIT}
-        yield "edits", {**where, **about, "hidden": call.hidden}
+            where = {**key, "step": number, "call_id": call.call_id, "tool": call.tool}
+            size = None if call.output is None else len(call.output)
+            about = {"kind": call.kind, "path": call.path or path_in(call.arguments), "output_chars": size}
+            yield "tool_calls", where | about | {"ok": call.ok, "exit_code": call.exit_code}
+            for edit in call.edits:
+                row = {name: getattr(edit, name) for name in _OF_EDIT}
+                yield "edits", where | row | {"hidden": call.hidden}
 
 
 def moment(seconds: float | None) -> datetime | None:

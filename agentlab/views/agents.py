@@ -10,14 +10,16 @@ import pandas as pd
 from agentlab.core.words import counted, number
 from agentlab.stats.cautions import quiet
 from agentlab.stats.intervals import fewest_tasks
-from agentlab.stats.overhead import wrapper_overhead
+from agentlab.stats.sentences import Row
 from agentlab.stats.summary import summarize
+from agentlab.stats.tradeoff import wrapper_overhead
 from agentlab.stats.trials import METRICS
 from agentlab.tables.results import Results
-from agentlab.views.arms import arm_colours, arm_names, synthetic_label
-from agentlab.views.figure import CELL, INK, Figure, arm_colour, dashed_line, finish, plot, tips
-from agentlab.views.findings import Row, estimate_text, interval_text, value_text
-from agentlab.views.html import Fragment, escape, markdown_table, render
+from agentlab.views import figure as fig
+from agentlab.views.arms import arm_names, render_for
+from agentlab.views.figure import Figure, plot, tips
+from agentlab.views.findings import estimate_text
+from agentlab.views.html import Fragment, escape, estimate, markdown_table
 
 DIFFICULTIES = ("easy", "medium", "hard")
 TOKENS = {
@@ -26,6 +28,7 @@ TOKENS = {
     "cache_read": "Cached input",
     "output": "Output",
 }
+WHOLE = "{:,.0f}".format
 READING = (
     "In brackets: 95% intervals over tasks. Strict means that every attempt passed. Per success is all that was "
     "spent, failures included, over the trials that passed. The last four columns are mean tokens per trial."
@@ -40,13 +43,9 @@ def grouped_summary(results: Results, by: str | None, k: int | None) -> pd.DataF
     groups = trials[by].astype("string").fillna("not given") if by else "all"
     with quiet():
         summary = summarize(trials.assign(group=groups), "group", k=k)
-    order = {
-        "group": list(dict.fromkeys([*DIFFICULTIES, *sorted(summary["group"])])),
-        "arm": arm_names(results),
-    }
-    return summary.sort_values(
-        list(order), key=lambda column: column.astype(str).map(order[str(column.name)].index)
-    )
+    kinds = list(dict.fromkeys([*DIFFICULTIES, *sorted(summary["group"])]))
+    places = {"group": kinds.index, "arm": arm_names(results).index}
+    return summary.sort_values(list(places), key=lambda names: names.astype(str).map(places[str(names.name)]))
 
 
 def results_table(summary: pd.DataFrame, heading: str, k: int) -> pd.DataFrame:
@@ -57,38 +56,26 @@ def results_table(summary: pd.DataFrame, heading: str, k: int) -> pd.DataFrame:
             "Arm": str(row["arm"]),
             heading: f"{row['group']} ({counted(row['tasks'], 'task')})",
             **{title: estimate_text(row, name, "{:.0%}".format) for name, title in rates.items()},
-            "Tokens per success": _per_success(row, "total_tokens", "{:,.0f}".format),
+            "Tokens per success": _per_success(row, "total_tokens", WHOLE),
             "Seconds per success": _per_success(row, "wall_s", number),
-            **{
-                title: value_text(row[f"{kind}_tokens_mean"], "{:,.0f}".format)
-                for kind, title in TOKENS.items()
-            },
+            **{title: estimate(WHOLE, row[f"{kind}_tokens_mean"]) for kind, title in TOKENS.items()},
         }
         for row in summary.to_dict("records")
     )
 
 
-def gap_notes(trials: pd.DataFrame, overall: pd.DataFrame) -> Iterator[str]:
+def _notes(trials: pd.DataFrame, overall: pd.DataFrame) -> Iterator[str]:
+    yield READING
     if (overall["tasks"] < trials["task"].nunique()).any():
         yield "The arms were not all scored on the same tasks, so their rows cannot be compared directly."
     for row in overall.to_dict("records"):
         if row["k"] > 1 and 0 < row["tasks_at_k"] < row["tasks"]:
             enough = f"{row['tasks_at_k']} of {row['tasks']} tasks with {row['k']} graded attempts"
             yield f"pass@{row['k']} of {row['arm']} rests on its {enough}."
-
-
-def model_notes(trials: pd.DataFrame) -> list[str]:
-    if "model" not in trials or trials["model"].nunique() < 2:
-        return []
-    models = trials.dropna(subset="model").groupby("arm", observed=True, sort=False)["model"].unique()
-    listed = "; ".join(f"{arm}: {', '.join(names)}" for arm, names in models.items())
-    return [
-        f"The models differ ({listed}), so this compares each agent with its model, not the agents alone."
-    ]
-
-
-def overhead_table(overhead: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(map(_overhead_row, overhead.to_dict("records")))
+    if "model" in trials and trials["model"].nunique() > 1:
+        models = trials.dropna(subset="model").groupby("arm", observed=True, sort=False)["model"].unique()
+        listed = "; ".join(f"{arm}: {', '.join(names)}" for arm, names in models.items())
+        yield f"The models differ ({listed}), so this compares each agent with its model, not the agents alone."
 
 
 def _overhead_row(row: Row) -> dict[str, str]:
@@ -106,53 +93,43 @@ def _overhead_row(row: Row) -> dict[str, str]:
         "Tasks": str(row["tasks"]),
         "CLI alone": number(row["baseline_mean"] * scale) + unit,
         "Wrapped": number(row["arm_mean"] * scale) + unit,
-        "Difference": interval_text(row["diff"], row["low"], row["high"], signed),
+        "Difference": estimate(signed, row["diff"], row["low"], row["high"]),
         "Ratio": "-" if isnan(row["ratio"]) else estimate_text(row, "ratio", "{:.2f}".format),
     }
 
 
-def overhead_notes(overhead: pd.DataFrame) -> list[str]:
-    notes = [
-        "Means per trial, paired by task. The 95% intervals are not corrected for the number of measures."
-    ]
+def _overhead_notes(overhead: pd.DataFrame) -> Iterator[str]:
+    yield "Means per trial, paired by task. The 95% intervals are not corrected for the number of measures."
     if overhead["tasks"].min() < fewest_tasks(2):
-        notes.append(
+        yield (
             f"With fewer than {fewest_tasks(2)} tasks every interval includes no difference, however steady "
             "the gap: the means describe these tasks, and more are needed to speak of others."
         )
     for row in overhead.drop_duplicates(["arm", "baseline"]).to_dict("records"):
         pair = f"{row['arm']} and {row['baseline']}"
         if pd.isna(row["same_model"]):
-            notes.append(f"It is not recorded whether {pair} ran the same model.")
+            yield f"It is not recorded whether {pair} ran the same model."
         elif not row["same_model"]:
-            notes.append(f"{pair} ran different models, so this is not the wrapper's overhead alone.")
-    return notes
+            yield f"{pair} ran different models, so this is not the wrapper's overhead alone."
 
 
 def _per_success(row: Row, column: str, show: Callable[[float], str]) -> str:
-    return "no success" if row["resolved"] == 0 else value_text(row[f"{column}_per_success"], show)
+    return "no success" if row["resolved"] == 0 else estimate(show, row[f"{column}_per_success"])
 
 
 def category_map(results: Results, summary: pd.DataFrame) -> Figure:
     """From a summary by arm and `group`."""
-    cells = summary.dropna(subset="pass_at_1")[["arm", "group", "tasks", "pass_at_1"]]
+    cells = summary.assign(rate=summary["pass_at_1"])[["arm", "group", "tasks", "rate"]].dropna(subset="rate")
     if cells.empty:
         return Figure(None, "No map of categories: no trial has a verdict.")
     base = plot(cells).encode(
         x=alt.X("arm:N", sort=None, title=None, axis=alt.Axis(orient="top", labelAngle=0)),
-        y=alt.Y("group:N", sort=None, title=None),
-        tooltip=tips(arm="Arm", group="Category", tasks="Tasks") + tips(".0%", pass_at_1="pass@1"),
+        y=fig.row_names("group"),
+        tooltip=tips(arm="Arm", group="Category", tasks="Tasks") + tips(".0%", rate="pass@1"),
     )
-    scale = alt.Scale(domain=[0, 1], range=["#f6e3d7", "#27496d"], interpolate="lab")
-    ink = alt.ExprRef(f"datum.pass_at_1 > 0.55 ? 'white' : '{INK}'")
-    layers = [
-        base.mark_rect(stroke="white", strokeWidth=2).encode(
-            color=alt.Color("pass_at_1:Q", scale=scale, legend=None)
-        ),
-        base.mark_text(fontSize=12, color=ink).encode(text=alt.Text("pass_at_1:Q", format=".0%")),
-    ]
+    layers = fig.heat_cells(base, fig.shade().legend(None), alt.Text("rate:Q", format=".0%"))
     subtitle = "The table by category has the intervals, which are wide where a category has few tasks."
-    return finish(results, layers, "pass@1 by category", subtitle, CELL * cells["group"].nunique())
+    return fig.finish(results, layers, "pass@1 by category", subtitle, fig.CELL * cells["group"].nunique())
 
 
 def overhead_chart(results: Results, overhead: pd.DataFrame) -> Figure:
@@ -165,24 +142,17 @@ def overhead_chart(results: Results, overhead: pd.DataFrame) -> Figure:
     )
     numbers = {"ratio": "Ratio", "ratio_low": "Interval from", "ratio_high": "Interval to"}
     base = plot(points).encode(
-        y=alt.Y("measure:N", sort=None, title=None, scale=alt.Scale(paddingInner=0.4)),
+        x=alt.X("ratio:Q", title="Times as much as the CLI alone"),
+        y=fig.row_names("measure", paddingInner=0.4),
         yOffset=alt.YOffset("pair:N", sort=None),
-        color=arm_colour(results, points["arm"]),
+        color=fig.arm_colour(results, points["arm"]),
         tooltip=tips(pair="Pair", measure="Measure", tasks="Tasks") + tips(".2f", **numbers),
     )
-    title = "Times as much as the CLI alone"
-    layers = [
-        dashed_line(x=1),
-        base.mark_rule(opacity=0.45, strokeWidth=2).encode(
-            x=alt.X("ratio_low:Q", title=title), x2="ratio_high:Q"
-        ),
-        base.mark_circle(size=70, opacity=1).encode(x=alt.X("ratio:Q", title=title)),
-    ]
-    subtitle = (
-        "Ratio of means, paired by task, with 95% intervals. At the dashed line a wrapper adds nothing."
-    )
+    layers = [fig.dashed_line(x=1), fig.whiskers(base, "ratio_low", "ratio_high"), fig.dots(base)]
+    subtitle = "Ratio of means, paired by task, with 95% intervals."
+    subtitle += " At the dashed line a wrapper adds nothing."
     height = points["measure"].nunique() * (10 * points["pair"].nunique() + 18)
-    return finish(results, layers, "What each wrapper adds to its CLI", subtitle, height)
+    return fig.finish(results, layers, "What each wrapper adds to its CLI", subtitle, height)
 
 
 @dataclass(frozen=True)
@@ -191,6 +161,9 @@ class Part:
     table: pd.DataFrame  # of display strings, with the arm first
     notes: list[str]
     chart: Callable[[], Figure] | None = None  # drawn on demand, since a summary needs none
+
+    def __str__(self) -> str:
+        return "\n".join([self.title, self.table.to_string(index=False), *self.notes])
 
 
 @dataclass(frozen=True, repr=False)
@@ -204,20 +177,17 @@ class Section:
         return bool(self.parts)
 
     def __html__(self) -> str:
-        return self._html(self.parts, page=True) if self.parts else ""
+        return render_for(self.results, "agents.html", shown=self.parts, page=True) if self.parts else ""
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
         for part in self.parts:
-            shown = [
-                Fragment(self._html([part], page=False), _text(part)),
-                *([part.chart()] if part.chart else []),
-            ]
-            display(*shown)  # type: ignore[no-untyped-call]
+            table = Fragment(render_for(self.results, "agents.html", shown=[part], page=False), str(part))
+            display(table, *([part.chart()] if part.chart else []))  # type: ignore[no-untyped-call]
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(_text, self.parts))
+        return "\n\n".join(map(str, self.parts))
 
     @property
     def markdown(self) -> list[str]:
@@ -225,10 +195,6 @@ class Section:
         for part in self.parts:
             blocks += [f"## {part.title}", markdown_table(part.table), *map(escape, part.notes)]
         return blocks
-
-    def _html(self, parts: list[Part], page: bool) -> str:
-        colours, synthetic = arm_colours(self.results), synthetic_label(self.results)
-        return render("agents.html", shown=parts, page=page, colours=colours, synthetic=synthetic)
 
 
 def agent_section(results: Results) -> Section:
@@ -240,21 +206,12 @@ def agent_section(results: Results) -> Section:
     k = int(overall["k"].max())
     by_difficulty = pd.concat([overall, grouped_summary(results, "difficulty", k)])
     title = "Agents by difficulty" if len(by_difficulty) > len(overall) else "Agents side by side"
-    parts = [
-        Part(
-            title,
-            results_table(by_difficulty, "Difficulty", k),
-            [READING, *gap_notes(trials, overall), *model_notes(trials)],
-        )
-    ]
+    parts = [Part(title, results_table(by_difficulty, "Difficulty", k), list(_notes(trials, overall)))]
     if len(by_category := grouped_summary(results, "category", k)):
         table = results_table(by_category, "Category", k)
         parts.append(Part("Agents by category", table, [], lambda: category_map(results, by_category)))
     if len(overhead := wrapper_overhead(trials)):
-        table, notes = overhead_table(overhead), overhead_notes(overhead)
+        table = pd.DataFrame(map(_overhead_row, overhead.to_dict("records")))
+        notes = list(_overhead_notes(overhead))
         parts.append(Part("Wrappers' overhead", table, notes, lambda: overhead_chart(results, overhead)))
     return Section(results, parts)
-
-
-def _text(part: Part) -> str:
-    return "\n".join([part.title, part.table.to_string(index=False), *part.notes])

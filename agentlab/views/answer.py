@@ -6,7 +6,7 @@ from math import isnan
 
 from agentlab.core.words import counted, number, with_and
 from agentlab.stats.intervals import fewest_tasks
-from agentlab.stats.sentences import Row, change, margin_text
+from agentlab.stats.sentences import RELATIONS, Row, change, gap_text, margin_text
 from agentlab.stats.trials import Metric, find_metric
 from agentlab.tables.results import Results
 from agentlab.views.arms import synthetic_label
@@ -15,12 +15,6 @@ from agentlab.views.spending import next_designs
 
 MOST_NAMED = 3
 PLANNED_GAIN = 0.1
-SAID = {
-    "better": "better than",
-    "worse": "worse than",
-    "equivalent": "equivalent to",
-    "no worse": "no worse than",
-}
 
 
 @dataclass(frozen=True)
@@ -40,18 +34,16 @@ def answer(results: Results, found: Findings) -> Answer:
     rows.sort(key=lambda row: -row["diff"] if metric.higher_is_better else row["diff"])
     decided = [row for row in rows if row["verdict"] != "inconclusive"]
     if not rows:
-        return Answer(
-            question, "There is nothing to compare yet.", found.sentences[0], *_how_to_compare(results, found)
-        )
+        next_step, command = _how_to_compare(results, found)
+        return Answer(question, "There is nothing to compare yet.", found.sentences[0], next_step, command)
     if decided:
         headline, reason = _verdicts(rows), _evidence(decided[0], metric) + _locally(rows)
     else:
         who = "No arm is" if len(rows) > 1 else f"{rows[0]['arm']} is not"
         headline, reason = f"{who} shown to be better or worse than {found.baseline}.", _why_not(rows, metric)
     if results.manifest and results.manifest.forks:  # their sentences say which test was made, and of what
-        next_step = (
-            "Read the cases below." if decided else "Run the same fork command with more `--attempts`."
-        )
+        again = "Run the same fork command with more `--attempts`."
+        next_step = "Read the cases below." if decided else again
         return Answer(question, headline, " ".join(found.sentences), next_step, None)
     return Answer(question, headline, reason, *_next_step(results, metric, decided=bool(decided)))
 
@@ -59,7 +51,7 @@ def answer(results: Results, found: Findings) -> Answer:
 def _verdicts(rows: Sequence[Row]) -> str:
     sentences = [
         f"{_names(arms)} {'is' if len(arms) == 1 else 'are'} {words} {rows[0]['baseline']}."
-        for verdict, words in SAID.items()
+        for verdict, words in RELATIONS.items()
         if (arms := [str(row["arm"]) for row in rows if row["verdict"] == verdict])
     ]
     if rest := [str(row["arm"]) for row in rows if row["verdict"] == "inconclusive"]:
@@ -68,41 +60,31 @@ def _verdicts(rows: Sequence[Row]) -> str:
 
 
 def _names(arms: Sequence[str]) -> str:
-    if len(arms) > MOST_NAMED:
-        return counted(len(arms), "arm")
-    return with_and(arms)
+    return counted(len(arms), "arm") if len(arms) > MOST_NAMED else with_and(arms)
 
 
 def _evidence(row: Row, metric: Metric) -> str:
-    diff, low, high = (change(row[name], metric) for name in ("diff", "low", "high"))
-    seen = f"the {metric.label} of {row['arm']} is {diff if row['diff'] else 'the same'}"
-    reason = (
-        f"On {counted(row['tasks'], 'task')}, {seen}. The true difference is likely between {low} and {high}"
-    )
+    seen = f"the {metric.label} of {row['arm']} is {gap_text(row['diff'], metric)}"
+    likely = f"between {change(row['low'], metric)} and {change(row['high'], metric)}"
+    reason = f"On {counted(row['tasks'], 'task')}, {seen}. The true difference is likely {likely}"
     if row["verdict"] in ("equivalent", "no worse"):
         return f"{reason}, so it loses less than {margin_text(row['margin'], metric)}."
-    return f"{reason}." + " The arm stopped early, which inflates the estimate." * bool(
-        row["stopped_early"] == "sure"
-    )
+    stopped = " The arm stopped early, which inflates the estimate." if row["stopped_early"] == "sure" else ""
+    return f"{reason}.{stopped}"
 
 
 def _locally(rows: Sequence[Row]) -> str:
     """The verdicts that only the allowance for other repositories withholds."""
-    local = [
-        row | {"verdict": row["these_verdict"]}
-        for row in map(dict, rows)
-        if row["verdict"] != row["these_verdict"]
-    ]
+    differing = (row for row in rows if row["verdict"] != row["these_verdict"])
+    local = [{**row, "verdict": row["these_verdict"]} for row in differing]
     if not local:
         return ""
     return f" On these {rows[0]['repos']} repositories alone, more can be said: {_verdicts(local)}"
 
 
 def _why_not(rows: Sequence[Row], metric: Metric) -> str:
-    tasks, fewest = (
-        max(row["tasks"] for row in rows),
-        fewest_tasks(len(rows) + 1 if metric.kind == "rate" else 2),
-    )
+    tasks = max(row["tasks"] for row in rows)
+    fewest = fewest_tasks(len(rows) + 1 if metric.kind == "rate" else 2)
     seen = [row["diff"] for row in rows]
     least, most = (change(gap, metric) for gap in (min(seen), max(seen)))
     observed = f"Here the differences in {metric.label} ran from {least} to {most}."
@@ -137,10 +119,8 @@ def _next_step(results: Results, metric: Metric, *, decided: bool) -> tuple[str,
         command = name and f"agentlab study {name} --repo PATH --limit 100 --model PROVIDER/ID --dry-run"
         return "See what a real model would cost, and could show, on tasks from your own repository.", command
     if decided and results.steps.empty:
-        return (
-            "Check what each arm cost. With the trials' logs, this report would also show how they failed.",
-            None,
-        )
+        logs = "With the trials' logs, this report would also show how they failed."
+        return f"Check what each arm cost. {logs}", None
     if decided:
         return "Read the case studies below to see how trials failed, and check what each arm cost.", None
     designs = next_designs(results, PLANNED_GAIN).dropna(subset="tasks") if metric.kind == "rate" else None
@@ -149,7 +129,6 @@ def _next_step(results: Results, metric: Metric, *, decided: bool) -> tuple[str,
     best = designs.iloc[0]
     price = f", about {number(best['cost_usd'])} USD" if best["cost_usd"] > 0 else ""
     size = f"{counted(best['tasks'], 'task')} with {counted(best['attempts'], 'attempt')} each{price}"
-    command = (
-        name and f"agentlab study {name} --repo PATH --limit {best['tasks']} --stop-early --out NEW --dry-run"
-    )
+    flags = f"--repo PATH --limit {best['tasks']} --stop-early --out NEW --dry-run"
+    command = name and f"agentlab study {name} {flags}"
     return f"To find a change of {PLANNED_GAIN * 100:g} points, start a new run of {size}.", command

@@ -1,25 +1,18 @@
-"""The order and the colours of a run's arms, and how each task went in them."""
+"""What all views of a run share: its arms' order and colours, the label of a rehearsal, and each trial's outcome."""
+
+from typing import Any
 
 import pandas as pd
 
 from agentlab.stats.trials import METRICS, checked, is_synthetic, stopped_at_first_pass, task_values, values
 from agentlab.tables.results import Results, kept
+from agentlab.views.html import Fragment, render
 
 SYNTHETIC = "Synthetic rehearsal: a script played the model, so this is no evidence about models."
 # Okabe and Ito's colour-blind-safe palette, then some that show on light and dark alike.
 PALETTE = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#d55e00",
-    "#7a6fd0",
-    "#999933",
-    "#b5446e",
-    "#8c6d46",
-    "#44aa99",
-    "#aa4499",
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"),
+    *("#7a6fd0", "#999933", "#b5446e", "#8c6d46", "#44aa99", "#aa4499"),
 )
 GREY = "#9aa5b1"
 LEADERS = 5  # of many arms, those that keep a colour beside the baseline
@@ -50,10 +43,8 @@ def in_order(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     """Rows of many arms, best pass rate first."""
     if not has_many_arms(results):
         return rows
-    places = {arm: place for place, arm in enumerate(arm_names(results))}
-    return rows.sort_values(
-        "arm", key=lambda arms: arms.astype(str).map(places), kind="stable", ignore_index=True
-    )
+    place = arm_names(results).index
+    return rows.sort_values("arm", key=lambda arms: arms.astype(str).map(place), ignore_index=True)
 
 
 def arm_colours(results: Results) -> dict[str, str]:
@@ -68,6 +59,22 @@ def arm_colours(results: Results) -> dict[str, str]:
 def synthetic_label(results: Results) -> str | None:
     rehearsed = is_synthetic(results.trials) or (results.manifest and results.manifest.synthetic)
     return SYNTHETIC if rehearsed else None
+
+
+def render_for(results: Results, template: str, /, **context: Any) -> str:
+    """The template also gets the arms' `colours` and the `synthetic` label."""
+    return render(template, colours=arm_colours(results), synthetic=synthetic_label(results), **context)
+
+
+def fragment(results: Results, template: str, text: str, /, **context: Any) -> Fragment:
+    """Its text bears the label too."""
+    label = synthetic_label(results) or ""
+    return Fragment(render_for(results, template, **context), f"{text} {label}".strip())
+
+
+def note(results: Results, reason: str) -> Fragment:
+    """Why there is nothing to show."""
+    return fragment(results, "no_case.html", reason, reason=reason)
 
 
 @kept

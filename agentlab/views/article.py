@@ -116,18 +116,17 @@ class Article:
             return self._prose(data["text/markdown"])
         if kind := next((kind for kind in _PICTURES if kind in data), None):
             encoded = base64.b64encode(data[kind].encode()).decode() if "svg" in kind else data[kind]
-            return Part("picture", Fragment(f"data:{kind};base64,{_base64(encoded)}", ""), text)
+            encoded = re.sub(r"[^A-Za-z0-9+/=]", "", encoded)  # since it is not escaped
+            return Part("picture", Fragment(f"data:{kind};base64,{encoded}", ""), text)
         if html or scripted:
             return self._leave_out("an output that needs a running notebook or a script of its own")
-        return Part(
-            "text", json.dumps(data["application/json"], indent=1) if "application/json" in data else text
-        )
+        if "application/json" in data:
+            text = json.dumps(data["application/json"], indent=1)
+        return Part("text", text)
 
     def _chart(self, spec: dict[str, Any], text: str) -> Part:
         spec.pop("usermeta", None)  # it can set what the page loads
-        if "/vega-lite/" in str(
-            spec.get("$schema")
-        ):  # the page draws every version, and would warn of older ones
+        if "/vega-lite/" in str(spec.get("$schema")):  # the page draws every version, and warns of older ones
             del spec["$schema"]
         if _has_url(spec):
             return self._leave_out("a chart that loads from an address. Give it a DataFrame instead")
@@ -170,9 +169,8 @@ class Article:
         )
         page = BeautifulSoup(clean, "html.parser")
         for picture in page.select("img:not([src])"):
-            picture.replace_with(
-                self._leave_out("a picture that is not in the notebook or beside it").content
-            )
+            note = self._leave_out("a picture that is not in the notebook or beside it")
+            picture.replace_with(note.content)
         return page
 
     def _attribute(self, tag: str, name: str, value: str) -> str | None:
@@ -210,10 +208,6 @@ def _has_url(part: Any) -> bool:
     if isinstance(part, dict):
         return "url" in part or any(_has_url(part[key]) for key in part.keys() - {"values", "datasets"})
     return isinstance(part, list) and any(map(_has_url, part))
-
-
-def _base64(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9+/=]", "", text)
 
 
 def _text_of(parts: list[Part]) -> str:

@@ -9,10 +9,10 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from agentlab.core.errors import UserError
-from agentlab.core.files import digest_of, make_output_folder, write_atomically
+from agentlab.core.files import digest_of, make_output_folder
 from agentlab.views.article import Article
 from agentlab.views.html import asset, chart_library, printable, render
-from agentlab.views.site import INDEX
+from agentlab.views.site import INDEX, write_files, writing
 from agentlab.views.summary import versions
 
 RECORD = ".agentlab-articles.json"
@@ -65,18 +65,12 @@ def write_articles(folder: Path, articles: Sequence[Article], title: str | None 
     files[INDEX] = render("articles.html", title=record.title, cards=record.cards, synthetic="", **frame)
     _refuse_others(folder, record, files)
     written = {name: [hashlib.sha256(content.encode()).hexdigest()] for name, content in files.items()}
-    try:
+    with writing("site", folder, "--out"):
         # Both old and new count as ours until all is written, so an interrupted run can be repeated.
         record.digests |= {name: record.digests.get(name, []) + new for name, new in written.items()}
-        write_atomically(folder / RECORD, record.model_dump_json())
-        for name, content in files.items():
-            write_atomically(folder / name, content)
+        write_files(folder, {RECORD: record.model_dump_json()} | files)
         record.digests |= written
-        write_atomically(folder / RECORD, record.model_dump_json())
-    except OSError as error:
-        raise UserError(
-            f"The site cannot be written to {folder}: {error.strerror}. Change `--out`."
-        ) from None
+        write_files(folder, {RECORD: record.model_dump_json()})
     return folder / INDEX
 
 

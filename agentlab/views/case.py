@@ -11,16 +11,21 @@ from agentlab.forensics import table
 from agentlab.forensics.finding import Detector
 from agentlab.forensics.progress import progress_of
 from agentlab.tables.results import Results
-from agentlab.views.arms import arm_colours, synthetic_label
-from agentlab.views.choice import choose_cases, logged_outcomes, named_trials, strength
+from agentlab.views.arms import fragment, note
+from agentlab.views.choice import choose_cases, logged_outcomes, named_trials, strongest_first
 from agentlab.views.figure import Figure
-from agentlab.views.html import Fragment, render
+from agentlab.views.html import Fragment
 from agentlab.views.progress import changes_of, progress_chart, progress_note
 from agentlab.views.timeline import timeline_chart
-from agentlab.views.trace import Trace, Trial, chain_of, key_moments, name_of, narrowed, rows_of, view_steps
+from agentlab.views.trace import Trace, Trial, chain_of, key_moments, name_of, narrowed, rows_of, view_call
 
 Detectors = Iterable[Detector | str] | None
 CHART = "<!-- chart -->"  # where the template leaves room for one
+NO_FAILURE = {
+    "passed": ("Every graded trial with a log passed", "Name a task to see one"),
+    "not graded": ("No trial is graded yet", "Evaluate the run, or give `verdicts`"),
+    "excluded": ("Every trial was excluded", "Fix the cause and run again"),
+}
 
 
 def passing_peer(trials: pd.DataFrame, trial: Trial) -> Trial | None:
@@ -78,9 +83,7 @@ def case_study(
     found = table.findings(results if named is trials else narrowed(results, shown), detectors)
     if chosen := choose_cases(results, named, trials, found, 1):
         return tell(results, trials, chosen[0], found)
-    reason, synthetic = why_no_case(trials), synthetic_label(results)
-    html = render("no_case.html", reason=reason, synthetic=synthetic)
-    return CaseStudy(html, f"{reason} {synthetic or ''}".strip())
+    return CaseStudy(**vars(note(results, why_no_case(trials))))
 
 
 def tell(
@@ -96,18 +99,20 @@ def tell(
 
     On a site, `rates` says how common each pattern is, and `pages` where other trials' cases are.
     """
-    trace, findings = Trace.read(results, trial), rows_of(found, trial).to_dict("records")
-    findings.sort(key=strength)
+    trace, findings = Trace.read(results, trial), strongest_first(found, trial)
     passing = passing_peer(trials, trial)
     peer = Trace.read(results, passing) if passing else None
     peer_findings = rows_of(found, passing).to_dict("records") if passing else []
     entry = results.manifest.tasks.get(trial["task"]) if results.manifest else None
-    synthetic, tests = synthetic_label(results), rows_of(results.tests, trial)
+    reference, tests = entry.reference_files if entry else [], rows_of(results.tests, trial)
     unpassed = tests[tests["status"] != "passed"].astype(object).fillna("").to_dict("records")
     graded = progress_of(results, trial)
     changes = changes_of(graded, trace) if graded and graded.is_shown else []
-    html = render(
+    steps = enumerate(trace.trajectory.steps, 1)  # numbered as in the tables and the findings
+    told = fragment(
+        results,
         "case.html",
+        f"{name_of(trial)}: {trial['outcome']}.",
         changes=changes,
         total_tests=len(graded.tests) if graded else 0,
         progress_note=progress_note(graded),
@@ -115,8 +120,6 @@ def tell(
         trace=trace,
         peer=peer,
         title=entry.title if entry else "",
-        synthetic=synthetic,
-        colours=arm_colours(results),
         pages=pages,
         siblings=trials[trials["task"] == trial["task"]].sort_values("attempt").to_dict("records"),
         findings=findings,
@@ -126,19 +129,17 @@ def tell(
         peer_chain=chain_of(peer, peer_findings) if peer else [],
         story=key_moments(trace, findings),
         peer_story=key_moments(peer, peer_findings) if peer else None,
-        steps=view_steps(trace.trajectory),
+        steps=[(n, step, list(map(view_call, step.calls))) for n, step in steps],
         tests=tests,
         failing=sorted(unpassed, key=lambda test: test["status"] == "skipped"),
         test_output=results.test_output(trial["arm"], trial["task"], trial["attempt"]),
-        reference=entry.reference_files if entry else [],
-        missed=_missed(entry.reference_files if entry else [], trace),
+        reference=reference,
+        missed=_missed(reference, trace),
     )
     timeline = timeline_chart(results, trace, findings, beside=peer)
     charts = [progress_chart(results, trace, graded, changes), timeline] if graded and changes else [timeline]
     charts += [timeline_chart(results, peer, peer_findings, beside=trace)] if peer else []
-    return CaseStudy(
-        html, f"{name_of(trial)}: {trial['outcome']}. {synthetic or ''}".strip(), tuple(charts), timeline
-    )
+    return CaseStudy(told.html, told.text, tuple(charts), timeline)
 
 
 def _missed(reference: list[str], trace: Trace) -> dict[str, Any] | None:
@@ -154,14 +155,7 @@ def why_no_case(trials: pd.DataFrame) -> str:
     outcomes = set(trials.loc[trials["logged"], "outcome"])
     if len(trials) and not outcomes:
         return "No case study: no trial has a log."
-    if "passed" in outcomes:
-        return (
-            "Every graded trial with a log passed, so there is no failure to study. Name a task to see one."
-        )
-    if "not graded" in outcomes:
-        return (
-            "No trial is graded yet, so there is no failure to study. Evaluate the run, or give `verdicts`."
-        )
-    if outcomes:
-        return "Every trial was excluded, so there is no failure to study. Fix the cause and run again."
+    for outcome, (reason, advice) in NO_FAILURE.items():
+        if outcome in outcomes:
+            return f"{reason}, so there is no failure to study. {advice}."
     return "There are no trials yet."

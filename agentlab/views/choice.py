@@ -1,14 +1,13 @@
 """Which trials become case studies: those with the strongest evidence, and no two with the same story."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
 from agentlab.core.errors import UserError, choices
-from agentlab.core.records import FAILING
 from agentlab.forensics.progress import progress_of
+from agentlab.forensics.table import failing_tests
+from agentlab.stats.sentences import Row
 from agentlab.stats.trials import KEY
 from agentlab.tables.results import Results, keys_of
 from agentlab.views.arms import trial_outcomes
@@ -27,9 +26,8 @@ def logged_outcomes(results: Results) -> pd.DataFrame:
 
 
 def among(trials: pd.DataFrame, rows: pd.DataFrame) -> "pd.Series[bool]":
-    keys = set(rows[KEY].drop_duplicates().itertuples(index=False, name=None))
-    found = [key in keys for key in trials[KEY].itertuples(index=False, name=None)]
-    return pd.Series(found, index=trials.index, dtype=bool)
+    keys = set(keys_of(rows[KEY].drop_duplicates()))
+    return pd.Series([key in keys for key in keys_of(trials)], index=trials.index, dtype=bool)
 
 
 def named_trials(
@@ -46,12 +44,14 @@ def named_trials(
     return trials
 
 
-def strength(finding: Mapping[Any, Any]) -> tuple[int, bool]:
-    """Sorts a trial's findings, the most telling first."""
-    pattern = finding["pattern"]
-    return _EVIDENCE.index(pattern) if pattern in _EVIDENCE else len(_EVIDENCE), pd.isna(
-        finding["failing_test"]
-    )
+def strongest_first(found: pd.DataFrame, trial: Trial) -> list[Row]:
+    """The trial's findings."""
+
+    def strength(finding: Row) -> tuple[int, bool]:
+        pattern, unlinked = finding["pattern"], not isinstance(finding["failing_test"], str)
+        return _EVIDENCE.index(pattern) if pattern in _EVIDENCE else len(_EVIDENCE), unlinked
+
+    return sorted(rows_of(found, trial).to_dict("records"), key=strength)
 
 
 def choose_cases(
@@ -84,14 +84,11 @@ def _ranked(results: Results, named: pd.DataFrame, trials: pd.DataFrame, found: 
     shown = {pattern: found[found["pattern"] == pattern] for pattern in _EVIDENCE}
     shown["non_exact"] = results.edits[results.edits["match"].isin(["non_exact"])]
     leads = {key: pattern for pattern in reversed(_EVIDENCE) for key in keys_of(shown[pattern])}
-    failing: dict[Any, set[str]] = {}
-    tests = results.tests[results.tests["status"].isin(FAILING)]
-    for key, name in zip(keys_of(tests), tests["name"], strict=True):
-        failing.setdefault(key, set()).add(name)
+    failing = {key: frozenset(test.name for test in tests) for key, tests in failing_tests(results).items()}
     keys = keys_of(named)
     ranked = named.join(gaps, on=["task", "arm"]).assign(
         lead=[leads.get(key, "") for key in keys],
-        failing=pd.Series([frozenset(failing.get(key, ())) for key in keys], named.index, dtype=object),
+        failing=pd.Series([failing.get(key, frozenset()) for key in keys], named.index, dtype=object),
         failed=named["outcome"] == "failed",
         **{pattern: among(named, shown[pattern]) for pattern in _OF_THE_TOOL},
         linked=among(named, found.dropna(subset="failing_test")),

@@ -1,4 +1,4 @@
-"""The look that all charts share, and how a notebook shows one."""
+"""The look and the marks that all charts share, and how a notebook shows one."""
 
 import base64
 import json
@@ -6,7 +6,7 @@ import struct
 import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import altair as alt
 import pandas as pd
@@ -16,11 +16,15 @@ from agentlab.tables.results import Results
 from agentlab.views.arms import GREY, arm_colours, has_many_arms, synthetic_label
 from agentlab.views.html import printable
 
-WIDTH = 640
-HEIGHT = 280
+Channel = TypeVar("Channel", alt.X, alt.Y)
+WIDTH, HEIGHT = 640, 280
 ROW, TIGHT_ROW, CELL = 34, 20, 28
 LETTER, LINE, MOST_LABEL_LINES = 7, 14, 4  # a label's pixels, across and down
-INK, MUTED, RULE = "#1c2430", "#5b6675", "#e3e7ec"
+INK, MUTED, RULE, UNGRADED = "#1c2430", "#5b6675", "#e3e7ec", "#f1f3f5"
+PERCENT = ".0%"
+BIG_DOT: dict[str, Any] = {"size": 150, "stroke": "white"}
+THIN: dict[str, Any] = {"strokeWidth": 2, "opacity": 0.5}
+BOLD: dict[str, Any] = {"strokeWidth": 3, "strokeCap": "round", "opacity": 1}
 FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
 INTERVAL = {"low": "Interval from", "high": "Interval to"}
 PICTURE_SCALE = 2
@@ -99,6 +103,57 @@ def dashed_line(**at: Any) -> alt.Chart:
     place = {axis: alt.datum(value) for axis, value in at.items()}
     line: alt.Chart = alt.Chart({"values": [{}]}).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(**place)
     return line
+
+
+def channel(kind: type[Channel], field: str, title: str, form: str | None = None, ticks: int = 6) -> Channel:
+    """A quantity along `alt.X` or `alt.Y`. With the form `PERCENT` it runs from 0 to 1."""
+    scale = alt.Scale(domain=[0, 1]) if form == PERCENT else alt.Undefined
+    axis = alt.Axis(format=form or alt.Undefined, tickCount=ticks)
+    return kind(f"{field}:Q", title=title, scale=scale, axis=axis)
+
+
+def row_names(field: str, order: Iterable[str] | None = None, **scale: Any) -> alt.Y:
+    """A row for each value, by default in the order of the table."""
+    domain = alt.Undefined if order is None else list(order)
+    return alt.Y(f"{field}:N", sort=None, title=None, scale=alt.Scale(domain=domain, **scale))
+
+
+def moved(place: Channel, field: str) -> Channel:
+    """Another column on the same axis."""
+    copy = place.copy()
+    copy.shorthand = f"{field}:Q"
+    return copy
+
+
+def whiskers(
+    base: alt.Chart, low: str = "low", high: str = "high", along: str = "x", **look: Any
+) -> alt.Chart:
+    """Each row's interval, through the place that `base` gives its estimate."""
+    lines: alt.Chart = base.mark_rule(**THIN | look)
+    return lines.encode(**{along: moved(base.encoding[along], low), f"{along}2": f"{high}:Q"})
+
+
+def dots(base: alt.Chart, size: int = 80, opacity: float = 1, **look: Any) -> alt.Chart:
+    marks: alt.Chart = base.mark_circle(size=size, opacity=opacity, **look)
+    return marks
+
+
+def shade() -> alt.Color:
+    """Of a heat map's `rate`."""
+    scale = alt.Scale(domain=[0, 1], range=["#f6e3d7", "#2f5d92"], interpolate="lab")
+    legend = alt.Legend(format=PERCENT, gradientLength=100, values=[0, 0.5, 1])
+    return alt.Color("rate:Q", title="Passed", scale=scale, legend=legend)
+
+
+def heat_cells(base: alt.Chart, colour: alt.Color, text: str | alt.Text) -> list[alt.Chart]:
+    """Labelled cells, grey where they have no `rate`."""
+    ink = alt.ExprRef(f"!isValid(datum.rate) ? '{MUTED}' : datum.rate > 0.55 ? 'white' : '{INK}'")
+    rated = base.transform_filter("isValid(datum.rate)")
+    return [
+        base.mark_rect(fill=UNGRADED, stroke="white", strokeWidth=2),
+        rated.mark_rect(stroke="white", strokeWidth=2).encode(color=colour),
+        base.mark_text(fontSize=12, color=ink).encode(text=text),
+    ]
 
 
 def labels_beside(rows: alt.Chart, text: str | alt.Text = "label:N") -> alt.Chart:

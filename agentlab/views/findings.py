@@ -1,11 +1,9 @@
 """The statistics of a run as every view uses them: verdicts in words, the headline table, and statuses."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import isnan
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -15,17 +13,15 @@ from agentlab.core.run_folder import RunFolder
 from agentlab.core.words import aligned, counted, number
 from agentlab.stats.cautions import condensed, quiet
 from agentlab.stats.comparison import COLUMNS, compare
-from agentlab.stats.sentences import STACK_VERDICTS, stack_sentence
+from agentlab.stats.sentences import STACK_VERDICTS, Row, stack_sentence
 from agentlab.stats.summary import summarize
 from agentlab.stats.trials import find_metric
 from agentlab.tables.results import Results, damage_notes, kept, load_run
-from agentlab.views.arms import arm_colours, in_order, synthetic_label
-from agentlab.views.html import Fragment, known_columns, render
+from agentlab.views.arms import in_order, render_for, synthetic_label
+from agentlab.views.html import UNKNOWN, Fragment, estimate, known_columns
 
 BESIDE = ("cost_usd", "wall_s")
 MOST_UNFOLDED = 8
-UNKNOWN = "unknown"
-Row = Mapping[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -42,12 +38,8 @@ class Findings:
 def verdicts(results: Results, baseline: str | None = None, metric: str | None = None) -> Fragment:
     """A sentence for each arm against the baseline, then what to bear in mind."""
     found = findings(results, baseline, metric)
-    return Fragment(
-        render(
-            "verdicts.html", found=found, colours=arm_colours(results), synthetic=synthetic_label(results)
-        ),
-        "\n".join([*found.sentences, *found.cautions]),
-    )
+    text = "\n".join([*found.sentences, *found.cautions])
+    return Fragment(render_for(results, "verdicts.html", found=found), text)
 
 
 def findings(results: Results, baseline: str | None, metric: str | None) -> Findings:
@@ -55,11 +47,15 @@ def findings(results: Results, baseline: str | None, metric: str | None) -> Find
     summary, comparison = arm_summary(results), arm_comparison(results, baseline, metric)
     counts = Counter(sentence for row in summary["warnings"] for sentence in row)
     warned = [sentence for sentence, _ in counts.most_common()]  # what concerns most arms comes first
+    declared, used = results.manifest.baseline if results.manifest else None, baseline_of(results, baseline)
     # What is not in the tables, or could void a verdict, comes first and is never folded away.
-    pressing = [*results.warnings, *_missing_baseline(results, baseline), *stack_cautions(results)]
+    pressing = list(results.warnings)
+    if baseline is None and declared not in (None, used) and len(summary) > 1:
+        pressing.append(f"The experiment's baseline, {declared}, has no trials yet, so {used} stands in.")
+    pressing += stack_cautions(results)
     cautions = [*pressing, *condensed([*uncounted(summary), *warned])]
     return Findings(
-        baseline=baseline_of(results, baseline),
+        baseline=used,
         metric=metric,
         summary=summary,
         comparison=comparison,
@@ -120,40 +116,27 @@ def baseline_of(results: Results, named: str | None) -> str | None:
     return str(named)
 
 
-def _missing_baseline(results: Results, named: str | None) -> list[str]:
-    declared, used = results.manifest.baseline if results.manifest else None, baseline_of(results, named)
-    if named is not None or declared in (None, used) or results.trials["arm"].nunique() < 2:
-        return []
-    return [f"The experiment's baseline, {declared}, has no trials yet, so {used} stands in."]
-
-
 def _sentences(comparison: pd.DataFrame, metric: str, arms: int) -> list[str]:
     if comparison["tasks"].any():
         return list(comparison["sentence"])
     if arms < 2:
         return [f"{'Only one arm has' if arms else 'No arm has'} trials, so there is nothing to compare."]
     label, baseline = find_metric(metric).label, comparison["baseline"].iloc[0]
-    return [
-        f"No task has a known {label} in both {baseline} and another arm, so there is nothing to compare."
-    ]
+    lack = f"No task has a known {label} in both {baseline} and another arm"
+    return [f"{lack}, so there is nothing to compare."]
 
 
 def worded_for_stacks(results: Results, comparison: pd.DataFrame) -> pd.DataFrame:
     """A stack's row gets its own `sentence`, and in `reads` its verdict in that sentence's words."""
-    rows = comparison.to_dict("records")
-    stacks = [
-        bool(row["tasks"]) and _is_stack(results, str(row["arm"]), str(row["baseline"])) for row in rows
-    ]
-    if not any(stacks):
+    rows, trials = dict(enumerate(comparison.to_dict("records"))), results.trials
+    if not (stacks := {at: row for at, row in rows.items() if row["tasks"] and _is_stack(results, row)}):
         return comparison
-    trials, baseline = results.trials, rows[0]["baseline"]
+    baseline, worded = rows[0]["baseline"], comparison.assign(reads=comparison["verdict"])
     beside = {name: compare(trials, baseline, name).to_dict("records") for name in BESIDE if name in trials}
-    for index, row in enumerate(rows):
-        row["reads"] = STACK_VERDICTS.get(row["verdict"], row["verdict"]) if stacks[index] else row["verdict"]
-        if stacks[index]:
-            spending = {name: beside[name][index] if name in beside else None for name in BESIDE}
-            row["sentence"] = stack_sentence(row, spending)
-    return comparison.assign(**{name: [row[name] for row in rows] for name in ("sentence", "reads")})
+    for at, row in stacks.items():
+        worded.loc[at, "reads"] = STACK_VERDICTS.get(row["verdict"], row["verdict"])
+        worded.loc[at, "sentence"] = stack_sentence(row, {name: beside[name][at] for name in beside})
+    return worded
 
 
 def stack_cautions(results: Results) -> list[str]:
@@ -172,8 +155,9 @@ def stack_cautions(results: Results) -> list[str]:
     return notes
 
 
-def _is_stack(results: Results, arm: str, baseline: str) -> bool:
+def _is_stack(results: Results, row: Row) -> bool:
     """Whether the two differ in config or workspace alone. Where no manifest can tell, a baseline named stock does."""
+    arm, baseline = str(row["arm"]), str(row["baseline"])
     entries = results.manifest.arms if results.manifest else {}
     if arm not in entries or baseline not in entries:
         return baseline == "stock"
@@ -201,13 +185,12 @@ def study_table(results: Results) -> pd.DataFrame:
     rows = [[cell(row) for cell in columns.values()] for row in summary.to_dict("records")]
     table = pd.DataFrame(rows, columns=list(columns))
     reading = "In brackets: 95% intervals with the task as the unit. Tokens, cost and calls are per trial."
-    table.attrs["notes"] = [
-        *filter(None, [synthetic]),
-        reading,
-        *_single_attempts(summary, k),
-        *condensed(uncounted(summary)),
-        *damage_notes(results.trials),
-    ]
+    notes = [synthetic, reading] if synthetic else [reading]
+    if k > 1:  # verdicts and charts speak of the pass rate, which a table of pass@k does not show
+        graded = summary.dropna(subset="pass_at_1").to_dict("records")
+        rates = ", ".join(f"{row['arm']} {row['pass_at_1']:.0%}" for row in graded)
+        notes.append(f"Resolved: in any of {k} attempts. The pass rate, of one attempt, is: {rates}.")
+    table.attrs["notes"] = [*notes, *condensed(uncounted(summary)), *damage_notes(results.trials)]
     return table
 
 
@@ -217,15 +200,6 @@ def study_text(results: Results) -> str:
     shown = known_columns(table)
     lines = aligned([list(shown.columns), *shown.to_numpy().tolist()])
     return "\n".join([*lines, "", *table.attrs["notes"]])
-
-
-def _single_attempts(summary: pd.DataFrame, k: int) -> list[str]:
-    """Verdicts and charts speak of the pass rate, which a table of pass@k does not show."""
-    if k == 1:
-        return []
-    rows = summary.dropna(subset="pass_at_1").to_dict("records")
-    rates = ", ".join(f"{row['arm']} {row['pass_at_1']:.0%}" for row in rows)
-    return [f"Resolved: in any of {k} attempts. The pass rate, of one attempt, is: {rates}."]
 
 
 def _tools(results: Results, arm: str) -> str:
@@ -242,17 +216,8 @@ def _resolved(row: Row) -> str:
     return f"{count} of {row['tasks_at_k']} ({row['pass_at_k_low']:.0%} to {row['pass_at_k_high']:.0%})"
 
 
-def value_text(value: float, show: Callable[[float], str]) -> str:
-    return UNKNOWN if isnan(value) else show(value)
-
-
-def interval_text(value: float, low: float, high: float, show: Callable[[float], str]) -> str:
-    return value_text(value, show) + ("" if isnan(low) else f" ({show(low)} to {show(high)})")
-
-
 def estimate_text(row: Row, column: str, show: Callable[[float], str]) -> str:
-    value, low, high = (row[f"{column}{end}"] for end in ("", "_low", "_high"))
-    return interval_text(value, low, high, show)
+    return estimate(show, row[column], row[f"{column}_low"], row[f"{column}_high"])
 
 
 def status_table(folder: str | Path) -> pd.DataFrame:
@@ -260,13 +225,9 @@ def status_table(folder: str | Path) -> pd.DataFrame:
     if not (run := RunFolder(Path(folder).expanduser())).exists():
         return pd.DataFrame()
     trials = load_run(run).trials
-    verdict = (
-        trials["resolved"]
-        .map({True: "resolved", False: "unresolved"})
-        .astype("string")
-        .fillna(trials["grade"])
-    )
-    table = pd.concat([pd.crosstab(trials["arm"], kind) for kind in (trials["status"], verdict)], axis=1)
+    graded = trials["resolved"].map({True: "resolved", False: "unresolved"}).astype("string")
+    kinds = (trials["status"], graded.fillna(trials["grade"]))
+    table = pd.concat([pd.crosstab(trials["arm"], kind) for kind in kinds], axis=1)
     return _labelled(table.drop(columns="pending", errors="ignore"), trials)
 
 
@@ -275,9 +236,8 @@ def failing_tests(results: Results, most: int = 30) -> pd.DataFrame:
     failed = results.tests[results.tests["status"].isin(FAILING)]
     counts = pd.crosstab([failed["task"], failed["name"]], failed["arm"])
     worst = counts.sum(axis=1).sort_values(ascending=False, kind="stable").index[:most]
-    return _labelled(
-        counts.reindex(index=worst, columns=results.trials["arm"].unique(), fill_value=0), results.trials
-    )
+    table = counts.reindex(index=worst, columns=results.trials["arm"].unique(), fill_value=0)
+    return _labelled(table, results.trials)
 
 
 def _labelled(table: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:

@@ -1,34 +1,21 @@
 """What forks showed: for each recorded trial, how its forks ended with the change and without."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from agentlab.core.errors import UserError
-from agentlab.core.records import CONTROL, SCORED, Forks
+from agentlab.core.records import CONTROL, SCORED, Forks, Manifest
 from agentlab.core.run_folder import FORKS, MANIFEST, RunFolder
 from agentlab.core.words import counted, number
 from agentlab.tables.results import Results, load_run
-from agentlab.views.arms import arm_colours, synthetic_label
+from agentlab.views.arms import arm_colours, render_for
 from agentlab.views.findings import findings
-from agentlab.views.html import Fragment, render
+from agentlab.views.html import Fragment
 
 MOST_ROWS = 30
 MOST_REASONS = 5
-
-
-@dataclass(frozen=True)
-class _Shown:
-    """One run of forks."""
-
-    title: str
-    changes: dict[str, str]
-    sentences: list[str]
-    arms: list[str]
-    colours: dict[str, str]
-    rows: list[dict[str, Any]]
-    notes: list[str]
 
 
 def fork_section(results: Results) -> Fragment | None:
@@ -42,36 +29,30 @@ def fork_section(results: Results) -> Fragment | None:
         except UserError as error:
             notes.append(f"Left out {FORKS}/{path.parent.name}: {error}")
     shown = [
-        _show(run, run.manifest.forks)
+        _show(run, run.manifest, run.manifest.forks)
         for run in runs
         if run.manifest and run.manifest.forks and len(run.trials)
     ]
     if not (shown or notes):
         return None
-    html = render("forks.html", shown=shown, notes=notes, synthetic=synthetic_label(results))
-    return Fragment(
-        html, "\n".join([*(line for one in shown for line in (*one.sentences, *one.notes)), *notes])
-    )
+    lines = [line for one in shown for line in (*one["sentences"], *one["notes"])]
+    return Fragment(render_for(results, "forks.html", shown=shown, notes=notes), "\n".join([*lines, *notes]))
 
 
-def _show(results: Results, forks: Forks) -> _Shown:
+def _show(results: Results, manifest: Manifest, forks: Forks) -> dict[str, Any]:
+    """One run of forks."""
     trials = results.trials
     arms = sorted(trials["arm"].unique(), key=lambda arm: arm != CONTROL)
     rows = [_row(results, group, arms) for _, group in trials.groupby("fork_of")]
-    rows.sort(key=lambda row: -row["gap"])
-    entries = results.manifest.arms if results.manifest else {}
-    return _Shown(
-        title=f"Forked at {forks.where}",
-        changes={arm: entries[arm].description or forks.changes.get(arm, "") for arm in arms},
-        sentences=findings(results, None, None).sentences,
-        arms=arms,
-        colours=arm_colours(results),
-        rows=rows[:MOST_ROWS],
-        notes=[
-            *[f"The {MOST_ROWS} largest gaps of {len(rows)} are shown."] * (len(rows) > MOST_ROWS),
-            *_notes(trials, forks),
-        ],
-    )
+    return {
+        "title": f"Forked at {forks.where}",
+        "changes": {arm: manifest.arms[arm].description or forks.changes.get(arm, "") for arm in arms},
+        "sentences": findings(results, None, None).sentences,
+        "arms": arms,
+        "colours": arm_colours(results),
+        "rows": sorted(rows, key=lambda row: -row["gap"])[:MOST_ROWS],
+        "notes": list(_notes(trials, forks, len(rows))),
+    }
 
 
 def _row(results: Results, forks: pd.DataFrame, arms: list[str]) -> dict[str, Any]:
@@ -92,16 +73,14 @@ def _row(results: Results, forks: pd.DataFrame, arms: list[str]) -> dict[str, An
     }
 
 
-def _notes(trials: pd.DataFrame, forks: Forks) -> list[str]:
+def _notes(trials: pd.DataFrame, forks: Forks, rows: int) -> Iterator[str]:
+    if rows > MOST_ROWS:
+        yield f"The {MOST_ROWS} largest gaps of {rows} are shown."
     live, replayed = (trials[column].sum() for column in ("total_tokens", "replayed_tokens"))
     cost = f" and {number(dollars)} USD" if (dollars := trials["cost_usd"].sum()) else ""
-    notes = [
-        f"The live steps took {counted(live, 'token')}{cost}. Another {replayed:,} were replayed, at no cost."
-    ]
+    yield f"The live steps took {counted(live, 'token')}{cost}. Another {replayed:,} were replayed, at no cost."
     if left := sum(forks.events.values()) - len(forks.points) if forks.at else 0:
-        notes.append(f"{counted(left, 'more trial')} had the event, and could not be forked.")
-    diverged = trials[trials["status"].isin(["invalid"])]
-    reasons = (diverged["fork_of"] + " " + diverged["reason"]).unique()[:MOST_REASONS]
-    return notes + [f"Not scored: {counted(len(diverged), 'fork')}. {'; '.join(reasons)}."] * bool(
-        len(diverged)
-    )
+        yield f"{counted(left, 'more trial')} had the event, and could not be forked."
+    if len(diverged := trials[trials["status"].isin(["invalid"])]):
+        reasons = (diverged["fork_of"] + " " + diverged["reason"]).unique()[:MOST_REASONS]
+        yield f"Not scored: {counted(len(diverged), 'fork')}. {'; '.join(reasons)}."

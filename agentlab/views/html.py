@@ -2,10 +2,12 @@
 
 import contextlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import version
 from importlib.resources import files
+from math import nan
 from typing import Any
 
 import pandas as pd
@@ -17,6 +19,7 @@ from agentlab.core.secrets import Redactor
 from agentlab.core.words import counted
 
 LONGEST_TEXT = 6_000
+UNKNOWN = "unknown"
 DIFF_LINES = {"+++": "file", "---": "file", "diff ": "file", "@@": "hunk", "+": "added", "-": "removed"}
 # An underscore inside a word starts no emphasis, and arms' names are full of them.
 MARKUP = re.compile(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])")
@@ -61,9 +64,8 @@ def asset(name: str) -> str:
 
 
 def words(name: str) -> str:
-    return (
-        name.replace("local_success", "local-success").replace("whole_file", "whole-file").replace("_", " ")
-    )
+    hyphenated = name.replace("local_success", "local-success").replace("whole_file", "whole-file")
+    return hyphenated.replace("_", " ")
 
 
 def printable(text: str) -> str:
@@ -78,9 +80,16 @@ def clip(text: str, limit: int = LONGEST_TEXT) -> str:
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
 
 
+def estimate(show: Callable[[float], str], value: float, low: float = nan, high: float = nan) -> str:
+    """A table's cell, such as "5 (4 to 7)"."""
+    if pd.isna(value):
+        return UNKNOWN
+    return show(value) if pd.isna(low) else f"{show(value)} ({show(low)} to {show(high)})"
+
+
 def known_columns(table: pd.DataFrame) -> pd.DataFrame:
     """A table of display strings, without the columns that say nothing."""
-    known = (table != "unknown").any().tolist()
+    known = (table != UNKNOWN).any().tolist()
     return table if table.empty else table.loc[:, [True, *known[1:]]]
 
 

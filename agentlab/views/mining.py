@@ -11,16 +11,7 @@ import pandas as pd
 
 from agentlab.core.mined import DESCRIBED, MinedCommit, MinedFolder, funnel
 from agentlab.core.words import counted
-from agentlab.views.figure import (
-    INK,
-    ROW,
-    WIDTH,
-    Figure,
-    colour_scale,
-    plot,
-    styled,
-    tips,
-)
+from agentlab.views.figure import INK, ROW, WIDTH, Figure, colour_scale, plot, row_names, styled, tips
 
 SHOWN_TESTS = 30
 BLOCK = '<h4>{}</h4><pre class="tex2jax_ignore mathjax_ignore" style="white-space:pre-wrap;line-height:1.4">{}</pre>'
@@ -42,21 +33,12 @@ def funnel_chart(folder: str | Path | None) -> Figure:
             rows.append((reason, count, left - count, left, "fall away"))
             left -= count
     table = pd.DataFrame(rows, columns=["stage", "commits", "start", "end", "fate"])
-    base = plot(table).encode(
-        y=alt.Y("stage:N", sort=None, title=None, scale=alt.Scale(paddingInner=0.3)),
-        tooltip=tips(stage="Stage", commits="Commits"),
-    )
-    scale = colour_scale(COLOURS)
-    layers = [
-        base.mark_bar().encode(
-            x=alt.X("start:Q", title="Commits", axis=alt.Axis(tickCount=6, tickMinStep=1)),
-            x2="end:Q",
-            color=alt.Color("fate:N", scale=scale, legend=alt.Legend(title=None, orient="bottom")),
-        ),
-        base.mark_text(align="right", color=INK, fontSize=12).encode(
-            x=alt.value(WIDTH + 40), text="commits:Q"
-        ),
-    ]
+    y, tooltip = row_names("stage", paddingInner=0.3), tips(stage="Stage", commits="Commits")
+    base, x = plot(table).encode(y=y, tooltip=tooltip), alt.X("start:Q", title="Commits")
+    colour = alt.Color("fate:N", scale=colour_scale(COLOURS)).legend(title=None, orient="bottom")
+    bars = base.mark_bar().encode(x=x.axis(tickCount=6, tickMinStep=1), x2="end:Q", color=colour)
+    counts = base.mark_text(align="right", color=INK, fontSize=12)
+    layers = [bars, counts.encode(x=alt.value(WIDTH + 40), text="commits:Q")]
     repos = ", ".join(dict.fromkeys(record.repo for record in records))
     title = f"{counted(len(records), 'commit')} of {repos} gave {counted(kept, 'task')}"
     return styled(layers, title, ["A candidate changes both source and tests."], ROW * len(rows))
@@ -106,17 +88,13 @@ class Review(widgets.VBox):  # type: ignore[misc]
         more = [f"and {len(tests) - SHOWN_TESTS} more"] if len(tests) > SHOWN_TESTS else []
         solution = folder / "solution"
         files = sorted(str(path.relative_to(solution)) for path in solution.rglob("*") if not path.is_dir())
-        parts = {
-            f"The prompt ({record.statement})": (folder / "prompt.md").read_text("utf-8", "replace"),
-            **{
-                f"The prompt by {unquote(file.stem)}": file.read_text("utf-8", "replace")
-                for file in sorted((folder / DESCRIBED).glob("*.md"))
-            },
-            f"Must go from failing to passing, while {record.pass_to_pass} others stay passing": "\n".join(
-                tests[:SHOWN_TESTS] + more
-            ),
-            f"The solution changes {counted(record.lines or 0, 'line')}": "\n".join(files),
-        }
+        prompts = {f"The prompt ({record.statement})": folder / "prompt.md"}
+        for file in sorted((folder / DESCRIBED).glob("*.md")):
+            prompts[f"The prompt by {unquote(file.stem)}"] = file
+        parts = {head: file.read_text("utf-8", "replace") for head, file in prompts.items()}
+        goal = f"Must go from failing to passing, while {record.pass_to_pass} others stay passing"
+        parts[goal] = "\n".join(tests[:SHOWN_TESTS] + more)
+        parts[f"The solution changes {counted(record.lines or 0, 'line')}"] = "\n".join(files)
         self.text.value = "".join(BLOCK.format(escape(head), escape(body)) for head, body in parts.items())
 
 

@@ -12,16 +12,10 @@ from agentlab.forensics.replay import replay
 from agentlab.forensics.table import pattern_rates
 from agentlab.stats.trials import KEY, checked, enough
 from agentlab.tables.results import Results, kept
-from agentlab.views.arms import arm_colours, arm_names, synthetic_label
-from agentlab.views.figure import (
-    INTERVAL,
-    Figure,
-    colour_scale,
-    finish,
-    plot,
-    tips,
-)
-from agentlab.views.html import Fragment, render, words
+from agentlab.views import figure as fig
+from agentlab.views.arms import arm_colours, arm_names, fragment, note
+from agentlab.views.figure import Figure, plot, tips
+from agentlab.views.html import Fragment, words
 from agentlab.views.spending import sample_trials
 from agentlab.views.trace import narrowed
 
@@ -46,19 +40,18 @@ def pattern_table(results: Results, findings: pd.DataFrame | None = None) -> Fra
     """Each pattern's rate in failed and in passed trials, and their difference within a task."""
     rates = rates_of(results, findings)
     if not rates["rate"].any():
-        return _note(results, f"No table of patterns: {why_no_patterns(results)}")
+        return note(results, f"No table of patterns: {why_no_patterns(results)}")
     meanings = {one.__name__: (inspect.getdoc(one) or "").partition("\n")[0] for one in DETECTORS}
     rows = rates[rates["rate"] > 0].to_dict("records")
-    html = render("patterns.html", rows=rows, meanings=meanings, synthetic=synthetic_label(results))
-    return _fragment(results, html, " ".join(f"{row['pattern']}: {row['verdict']}." for row in rows))
+    text = " ".join(f"{row['pattern']}: {row['verdict']}." for row in rows)
+    return fragment(results, "patterns.html", text, rows=rows, meanings=meanings)
 
 
 def match_audit(results: Results) -> Fragment:
     """By arm, how the accepted edits of scored trials really matched."""
-    edits = results.edits.merge(_scored(results)[KEY], on=KEY)
-    edits = edits[edits["ok"].isin([True])]
+    edits = _accepted(results.edits).merge(_scored(results)[KEY], on=KEY)
     if edits.empty:
-        return _note(results, "No match audit: no scored trial has an edit that is known to be accepted.")
+        return note(results, "No match audit: no scored trial has an edit that is known to be accepted.")
     flags = {name: label for name, label in SIDE_EFFECTS.items() if name in edits and edits[name].count()}
     rows = [
         {
@@ -70,39 +63,27 @@ def match_audit(results: Results) -> Fragment:
         }
         for arm, own in _by_arm(results, edits)
     ]
-    html = render(
-        "audit.html", rows=rows, flags=flags, colours=arm_colours(results), synthetic=synthetic_label(results)
-    )
-    loose = edits["match"].isin(["non_exact"]).sum()
-    return _fragment(results, html, f"{loose:,} of {len(edits):,} accepted edits were non-exact.")
+    text = f"{edits['match'].isin(['non_exact']).sum():,} of {len(edits):,} accepted edits were non-exact."
+    return fragment(results, "audit.html", text, rows=rows, flags=flags)
 
 
 def replay_table(results: Results, tool: str = "replace_exact") -> Fragment:
     """By arm, what `tool` would have made of the accepted edits. A large run gives a seeded sample."""
-    editing = _scored(results).merge(
-        results.edits.loc[results.edits["ok"].isin([True]), KEY].drop_duplicates()
-    )
+    editing = _scored(results).merge(_accepted(results.edits)[KEY].drop_duplicates())
     if editing.empty:
-        return _note(results, "No replay: no scored trial has an edit that is known to be accepted.")
+        return note(results, "No replay: no scored trial has an edit that is known to be accepted.")
     sample = sample_trials(editing)
-    edits = replay(narrowed(results, sample), tool)
-    edits = edits[edits["ok"].isin([True])]
-    refused = edits[edits["outcome"] == "newly_refused"]
-    html = render(
-        "replay.html",
-        tool=tool,
-        rows=[
-            (arm, len(own), own["outcome"].value_counts().to_dict()) for arm, own in _by_arm(results, edits)
-        ],
-        refused=refused.to_dict("records"),
-        reasons=edits["reason"].value_counts().to_dict(),
-        sampled=(len(sample), len(editing)),
-        colours=arm_colours(results),
-        synthetic=synthetic_label(results),
-    )
+    edits = _accepted(replay(narrowed(results, sample), tool))
+    refused = edits[edits["outcome"] == "newly_refused"].to_dict("records")
+    rows = [(arm, len(own), own["outcome"].value_counts().to_dict()) for arm, own in _by_arm(results, edits)]
     decided = (edits["outcome"] != "unknown").sum()
     text = f"{tool} would have refused {len(refused):,} of the {decided:,} accepted edits that could be replayed."
-    return _fragment(results, html, text)
+    left_out = {"reasons": edits["reason"].value_counts().to_dict(), "sampled": (len(sample), len(editing))}
+    return fragment(results, "replay.html", text, tool=tool, rows=rows, refused=refused, **left_out)
+
+
+def _accepted(edits: pd.DataFrame) -> pd.DataFrame:
+    return edits[edits["ok"].isin([True])]
 
 
 def _times(flags: "pd.Series[bool]") -> int | None:
@@ -119,16 +100,6 @@ def _by_arm(results: Results, rows: pd.DataFrame) -> list[tuple[str, pd.DataFram
     return [(arm, own) for arm in arm_names(results) if len(own := rows[rows["arm"] == arm])]
 
 
-def _note(results: Results, reason: str) -> Fragment:
-    return _fragment(
-        results, render("no_case.html", reason=reason, synthetic=synthetic_label(results)), reason
-    )
-
-
-def _fragment(results: Results, html: str, text: str) -> Fragment:
-    return Fragment(html, f"{text} {synthetic_label(results) or ''}".strip())
-
-
 def pattern_chart(results: Results, findings: pd.DataFrame | None = None, by: str = "outcome") -> Figure:
     """The share of trials that show each pattern, by "outcome" or by "arm"."""
     if by not in ("outcome", "arm"):
@@ -138,41 +109,29 @@ def pattern_chart(results: Results, findings: pd.DataFrame | None = None, by: st
         return Figure(None, f"No chart of patterns by {by}: {why_no_patterns(results)}")
     shown = list(overall.loc[overall["rate"] > 0, "pattern"])
     if by == "arm":
-        rates, colours = (
-            rates_of(results, findings, "arm").rename(columns={"arm": "group"}),
-            arm_colours(results),
-        )
+        rates = rates_of(results, findings, "arm").rename(columns={"arm": "group"})
+        colours = arm_colours(results)
     else:
         rates, colours = pd.concat([_of_outcome(overall, outcome) for outcome in OUTCOMES]), OUTCOMES
     rates = rates.loc[rates["pattern"].isin(shown), ["pattern", "group", *ESTIMATE]].dropna(subset="rate")
     if rates.empty:
         return Figure(None, "No chart of patterns by outcome: no trial with a log has a verdict.")
     colours = {name: colour for name, colour in colours.items() if (rates["group"] == name).any()}
-    layers = _intervals(rates.assign(pattern=rates["pattern"].map(words)), list(map(words, shown)), colours)
+    legend = alt.Legend(title=None, symbolOpacity=1, labelLimit=240)
+    tooltip = tips(pattern="Pattern", group="In", trials="Trials")
+    base = plot(rates.assign(pattern=rates["pattern"].map(words))).encode(
+        x=fig.channel(alt.X, "rate", "Trials with the pattern", fig.PERCENT, 5),
+        y=fig.row_names("pattern", map(words, shown), paddingInner=0.4),
+        yOffset=alt.YOffset("group:N", scale=alt.Scale(domain=list(colours))),
+        color=alt.Color("group:N", scale=fig.colour_scale(colours), legend=legend),
+        tooltip=tooltip + tips(".0%", rate="Share of trials", **fig.INTERVAL),
+    )
+    layers = [fig.whiskers(base), fig.dots(base)]
     title = "Patterns in each arm" if by == "arm" else "Patterns in failed and in passed trials"
     subtitle = "With 95% intervals; tasks weigh the same."
     subtitle += "" if by == "arm" else " A pattern that passing trials share explains nothing."
-    return finish(results, layers, title, subtitle, len(shown) * (16 + 10 * len(colours)))
+    return fig.finish(results, layers, title, subtitle, len(shown) * (16 + 10 * len(colours)))
 
 
 def _of_outcome(rates: pd.DataFrame, outcome: str) -> pd.DataFrame:
     return rates[["pattern"]].assign(group=outcome, **{name: rates[f"{outcome}_{name}"] for name in ESTIMATE})
-
-
-def _intervals(rates: pd.DataFrame, patterns: list[str], colours: dict[str, str]) -> list[alt.Chart]:
-    base = plot(rates).encode(
-        y=alt.Y("pattern:N", scale=alt.Scale(domain=patterns, paddingInner=0.4), title=None),
-        yOffset=alt.YOffset("group:N", scale=alt.Scale(domain=list(colours))),
-        color=alt.Color(
-            "group:N",
-            scale=colour_scale(colours),
-            legend=alt.Legend(title=None, symbolOpacity=1, labelLimit=240),
-        ),
-        tooltip=tips(pattern="Pattern", group="In", trials="Trials")
-        + tips(".0%", rate="Share of trials", **INTERVAL),
-    )
-    x = alt.X("rate:Q", title="Trials with the pattern", scale=alt.Scale(domain=[0, 1]))
-    return [
-        base.mark_circle(size=80, opacity=1).encode(x=x.axis(format=".0%", tickCount=5)),
-        base.mark_rule(strokeWidth=2, opacity=0.5).encode(x="low:Q", x2="high:Q"),
-    ]

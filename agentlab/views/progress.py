@@ -12,27 +12,9 @@ from agentlab.core.words import counted
 from agentlab.forensics.progress import FLAKY, Progress
 from agentlab.forensics.timeline import Event
 from agentlab.tables.results import Results
-from agentlab.views.figure import (
-    INK,
-    MUTED,
-    Figure,
-    plot,
-    subtitle_lines,
-    tips,
-    titled,
-)
-from agentlab.views.timeline import (
-    AMBER,
-    GREEN,
-    GREY,
-    RED,
-    ROW,
-    WIDTH,
-    event_marks,
-    events_table,
-    row_axis,
-    step_axis,
-)
+from agentlab.views import timeline
+from agentlab.views.figure import INK, MUTED, Figure, plot, row_names, subtitle_lines, tips, titled
+from agentlab.views.timeline import AMBER, GREEN, GREY, RED, ROW, WIDTH, row_axis
 from agentlab.views.trace import ACCEPTED, CHECKS, LOOSE, Trace, is_accepted
 
 MOST_TESTS, MOST_LINES, LINE, LONGEST_NAME = 8, 16, 15, 30
@@ -134,57 +116,38 @@ def progress_note(graded: Progress | None) -> str:
 
 def progress_chart(results: Results, trace: Trace, graded: Progress, changes: list[Change]) -> Figure:
     end = len(trace.trajectory.steps) + 0.5
-    x = step_axis(-0.5, end)
+    x = timeline.step_axis(-0.5, end)
     worst = max(changes, key=lambda one: (len(one.broke), bool(one.loose), one.step))
     # Any mark that has a `state` picks it, so the chart needs no script, in a notebook or on a page.
-    click: Any = {
-        "source": "view",
-        "type": "click",
-        "filter": "event.item && event.item.datum && event.item.datum.state",
-    }
+    has_state = "event.item && event.item.datum && event.item.datum.state"
+    click: Any = {"source": "view", "type": "click", "filter": has_state}
     picked = alt.selection_point(
         "picked", fields=["state"], value=[{"state": worst.step}], on=click, toggle=False, clear=False
     )
-    columns = pd.DataFrame(
-        {"state": one.step, "at": one.first - 0.5, "end": one.step + 0.5} for one in changes
-    )
+    columns = [{"state": one.step, "at": one.first - 0.5, "end": one.step + 0.5} for one in changes]
+    bands = plot(pd.DataFrame(columns)).mark_rect(color=MUTED, cursor="pointer", aria=False)
+    bands = bands.encode(x2="end:Q", opacity=alt.condition(picked, alt.value(0.2), alt.value(0.001)))
 
     def panel(title: str, layers: list[alt.Chart], height: int, x: alt.X) -> alt.LayerChart:
-        shade = alt.condition(picked, alt.value(0.2), alt.value(0.001))
-        bands = (
-            plot(columns)
-            .mark_rect(color=MUTED, cursor="pointer", aria=False)
-            .encode(x=x, x2="end:Q", opacity=shade)
-        )
         heading = alt.Title(title, fontSize=12, offset=6, frame="group") if title else alt.Undefined
-        every = [bands, *layers]
-        return alt.LayerChart(layer=every, width=WIDTH, height=height, title=heading)
+        return alt.LayerChart(layer=[bands.encode(x=x), *layers], width=WIDTH, height=height, title=heading)
 
-    table = events_table(trace, lambda event: ROWS.get(event.kind))
+    table = timeline.events_table(trace, lambda event: ROWS.get(event.kind))
     states = {step: one.step for one in changes for step in range(one.first, one.step + 1)}
     table = table.assign(state=table["step"].map(states)).rename(columns={"step": "number"})
     rows = [row for row in dict.fromkeys(ROWS.values()) if (table["row"] == row).any()]
     bare, spans = x.axis(None), _spans(graded, end)
+    seen = [timeline.event_marks(table, rows, bare, "number")] if rows else []
+    middle = bare if graded.fates else x  # the lowest panel has the axis
     panels = [
-        panel(
-            "What the agent saw",
-            [event_marks(table, rows, bare, "number")] if rows else [],
-            ROW * len(rows) + 1,
-            bare,
-        ),
-        panel(
-            "What was true",
-            _count(graded, spans, bare if graded.fates else x),
-            70,
-            bare if graded.fates else x,
-        ),
+        panel("What the agent saw", seen, ROW * len(rows) + 1, bare),
+        panel("What was true", _count(graded, spans, middle), 70, middle),
     ]
     if shown := list(graded.fates)[:MOST_TESTS]:
         panels.append(panel("", _tests(graded, shown, spans, x), ROW * len(shown), x))
     panels.append(_diffs(changes, len(graded.tests), picked))
-    more = (
-        f" {len(graded.fates) - MOST_TESTS} more tests have no row." if len(graded.fates) > MOST_TESTS else ""
-    )
+    rowless = len(graded.fates) - len(shown)
+    more = f" {rowless} more tests have no row." if rowless else ""
     lines = subtitle_lines(results, f"Click a step that changed files to see its diff.{more}")
     chart = alt.VConcatChart(vconcat=panels, spacing=12)
     chart.vconcat[0].layer[0].params = [picked.param]  # Altair would move it to the top, and lose its view
@@ -197,16 +160,12 @@ def _passing(graded: Progress, at: int) -> int | None:
 
 def _spans(graded: Progress, end: float) -> list[dict[str, Any]]:
     """Each state holds until the next. Within steps that share one, what held is not known."""
-    starts = [point.step - 0.5 for point in graded.points]
+    steps = [point.step for point in graded.points]
+    starts = [step - 0.5 for step in steps]
     ends = [max(start, point.first - 0.5) for start, point in zip(starts, graded.points[1:], strict=False)]
     return [
-        {
-            "state": point.step,
-            "at": start,
-            "end": stop,
-            "after": f"step {point.step}" if point.step else "the start",
-        }
-        for point, start, stop in zip(graded.points, starts, [*ends, end], strict=True)
+        {"state": step, "at": start, "end": stop, "after": f"step {step}" if step else "the start"}
+        for step, start, stop in zip(steps, starts, [*ends, end], strict=True)
     ]
 
 
@@ -215,9 +174,8 @@ def _count(graded: Progress, spans: list[dict[str, Any]], x: alt.X) -> list[alt.
     table = pd.DataFrame(
         spans[at] | {"passing": _passing(graded, at), "zero": 0, "all": total} for at in graded.graded
     )
-    axis = row_axis(
-        values=[0, total], format="d", grid=False, labelExpr=f"datum.value ? 'all {total} pass' : 'none pass'"
-    )
+    labels = f"datum.value ? 'all {total} pass' : 'none pass'"
+    axis = row_axis(values=[0, total], format="d", grid=False, labelExpr=labels)
     y = alt.Y("passing:Q", scale=alt.Scale(domain=[0, total], nice=False), title=None, axis=axis)
     tooltip = tips(after="After", passing="Hidden tests passing")
     base = plot(table).encode(x=x, x2="end:Q", y=y, tooltip=tooltip)
@@ -245,64 +203,34 @@ def _tests(graded: Progress, shown: list[str], spans: list[dict[str, Any]], x: a
         for name in shown
         for status in [graded.statuses.get(at, {}).get(name, "not graded")]
     )
-    y = alt.Y(
-        "row:N", scale=alt.Scale(domain=list(labels.values()), paddingInner=0.15), title=None, axis=row_axis()
-    )
+    y = row_names("row", labels.values(), paddingInner=0.15).axis(row_axis())
     tooltip = tips(test="Test", after="After", status="Status")
     shade = alt.condition("datum.status == 'passed'", alt.value(0.6), alt.value(0.18))  # not by hue alone
     bars = plot(cells).mark_bar(cursor="pointer").encode(opacity=shade)
-    fates = plot(
-        pd.DataFrame(
-            {"row": labels[name], "fate": graded.fates[name], "at": spans[-1]["end"]} for name in shown
-        )
-    )
     layers = [bars.encode(x=x, x2="end:Q", y=y, color=alt.Color("colour:N", scale=None), tooltip=tooltip)]
-    broke = [
-        {"row": labels[name], "at": one.step - 0.5}
-        for one in graded.breaks
-        for name in one.tests
-        if name in labels
-    ]
-    if broke:
-        layers.append(
-            plot(pd.DataFrame(broke))
-            .mark_tick(color=RED, thickness=3, size=ROW - 3, opacity=1, aria=False)
-            .encode(x=x, y=y)
-        )
-    return [
-        *layers,
-        fates.mark_text(align="right", dx=-6, color=INK, fontSize=11).encode(x=x, y=y, text="fate:N"),
-    ]
+    broke = {name: one.step - 0.5 for one in graded.breaks for name in one.tests}
+    if ticks := [{"row": labels[name], "at": at} for name, at in broke.items() if name in labels]:
+        marks = plot(pd.DataFrame(ticks)).encode(x=x, y=y)
+        layers.append(marks.mark_tick(color=RED, thickness=3, size=ROW - 3, opacity=1, aria=False))
+    fates = [{"row": labels[name], "fate": graded.fates[name], "at": spans[-1]["end"]} for name in shown]
+    texts = plot(pd.DataFrame(fates)).encode(x=x, y=y, text="fate:N")
+    return [*layers, texts.mark_text(align="right", dx=-6, color=INK, fontSize=11)]
 
 
 def _diffs(changes: list[Change], total: int, picked: alt.Parameter) -> alt.LayerChart:
     table = pd.DataFrame(
-        {
-            "state": one.step,
-            "top": LINE * nth,
-            "bottom": LINE * (nth + 1),
-            "text": text,
-            "colour": colour,
-            "head": not nth,
-        }
+        {"state": one.step, "top": LINE * nth, "text": text, "colour": colour, "head": not nth}
         for one in changes
         for nth, (text, colour) in enumerate(_lines(one, total))
     )
+    table["bottom"] = table["top"] + LINE
     base = (
-        plot(table).transform_filter(picked).encode(y=alt.Y("top:Q", scale=None, axis=None), x=alt.value(0))
+        plot(table).encode(y=alt.Y("top:Q", scale=None, axis=None), x=alt.value(0)).transform_filter(picked)
     )
     shading = base.transform_filter("datum.colour").mark_rect(opacity=0.18, aria=False)
-    look: dict[str, Any] = {
-        "align": "left",
-        "baseline": "top",
-        "color": INK,
-        "limit": alt.ExprRef("width"),
-        "dy": 2,
-    }
-    heading = base.transform_filter("datum.head").mark_text(
-        **dict[str, Any](look, dy=-2), fontWeight="bold", fontSize=12
-    )
-    text = base.transform_filter("!datum.head").mark_text(**look, font=MONO, fontSize=11)
+    look: dict[str, Any] = {"align": "left", "baseline": "top", "color": INK, "limit": alt.ExprRef("width")}
+    heading = base.transform_filter("datum.head").mark_text(**look, dy=-2, fontWeight="bold", fontSize=12)
+    text = base.transform_filter("!datum.head").mark_text(**look, dy=2, font=MONO, fontSize=11)
     layers = [
         shading.encode(x2=alt.value("width"), y2="bottom:Q", color=alt.Color("colour:N", scale=None)),
         *(layer.encode(text="text:N") for layer in (heading, text)),
@@ -312,11 +240,8 @@ def _diffs(changes: list[Change], total: int, picked: alt.Parameter) -> alt.Laye
 
 def _lines(change: Change, total: int) -> Iterator[tuple[str, str | None]]:
     redactor = Redactor.here()  # before any text is cut, which could leave half a key
-    edits = (
-        f"{len(change.loose)} of {len(change.events)} edits non-exact"
-        if change.events[1:]
-        else "a non-exact edit"
-    )
+    share = f"{len(change.loose)} of {len(change.events)} edits non-exact"
+    edits = share if change.events[1:] else "a non-exact edit"
     said = [edits] * bool(change.loose) + ["only the whole patch is known"] * change.whole_patch
     said += [f"{counted(len(change.broke), 'test')} broke for good"] * bool(change.broke)
     said += ["not graded" if change.passing is None else f"{change.passing} of {total} pass"]
@@ -325,12 +250,12 @@ def _lines(change: Change, total: int) -> Iterator[tuple[str, str | None]]:
     for path, diff in change.ordered.items():
         own = redactor.text(diff).splitlines()
         body = own[next((at for at, line in enumerate(own) if line.startswith("@@")), len(own) - 1) :]
-        near = [
-            "⋯" if line.startswith("@@") else line
-            for at, line in enumerate(body)
-            if at
-            and (line.startswith("@@") or any(one.startswith(("+", "-")) for one in body[at - 1 : at + 2]))
-        ]
+        near = []
+        for at, line in enumerate(body[1:], 1):
+            if line.startswith("@@"):
+                near.append("⋯")
+            elif any(one.startswith(("+", "-")) for one in body[at - 1 : at + 2]):
+                near.append(line)
         lines += [f"\u200b{redactor.text(path)}", *(near or body)]
     if len(lines) > MOST_LINES:
         lines[MOST_LINES - 1 :] = [f"… {len(lines) - MOST_LINES + 1:,} more lines, in the list below"]

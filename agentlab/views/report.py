@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,41 +16,17 @@ from agentlab.forensics import table
 from agentlab.forensics.progress import progress_of
 from agentlab.stats.trials import KEY
 from agentlab.tables.results import Results
+from agentlab.views import decisions, outcomes, patterns, spending
 from agentlab.views.agents import agent_section
 from agentlab.views.answer import answer
-from agentlab.views.arms import arm_colours, arm_names, has_many_arms, synthetic_label
+from agentlab.views.arms import arm_names, has_many_arms, render_for
 from agentlab.views.case import Detectors, tell, why_no_case
-from agentlab.views.choice import choose_cases, logged_outcomes, named_trials, strength
-from agentlab.views.decisions import (
-    exploratory_table,
-    stopping_chart,
-    stopping_notes,
-    tradeoff_chart,
-    tradeoffs,
-)
+from agentlab.views.choice import choose_cases, logged_outcomes, named_trials, strongest_first
 from agentlab.views.findings import findings, study_table, verdicts
 from agentlab.views.forks import fork_section
-from agentlab.views.html import asset, chart_library, render
-from agentlab.views.outcomes import (
-    cost_chart,
-    forest_plot,
-    group_chart,
-    groupings,
-    heat_map,
-    pass_at_k_chart,
-    ranking_chart,
-)
-from agentlab.views.patterns import match_audit, pattern_chart, pattern_table, rates_of, replay_table
+from agentlab.views.html import asset, chart_library
 from agentlab.views.progress import headline
 from agentlab.views.site import INDEX, case_pages, check_folder, executed_notebooks, write_site
-from agentlab.views.spending import (
-    attribution_chart,
-    error_chart,
-    planning_chart,
-    token_chart,
-    token_makeup,
-    variance_chart,
-)
 from agentlab.views.summary import output_folder, versions
 from agentlab.views.trace import Trial, key_of, name_of, rows_of
 
@@ -85,99 +62,75 @@ def write_report(
         chosen += [trial for trial in trials.to_dict("records") if names[key_of(trial)] in had]
     pages = {key_of(trial): names[key_of(trial)] for trial in chosen}
     notebooks = executed_notebooks(results.path) if results.manifest else {}
-    index = render(
+    charts = [patterns.pattern_chart(results, found, by) for by in ("outcome", "arm")]
+    page = partial(render_for, results, versions=versions())
+    index = page(
         "report.html",
-        **_frame(results, results.name, root=""),
+        title=results.name,
+        root="",
         **_statistics(results, baseline, metric),
-        **_forensics(results, found),
+        pattern_charts=[chart for chart in charts if chart.chart is not None],
+        patterns=patterns.pattern_table(results, found),
+        audit=patterns.match_audit(results),
+        replay=patterns.replay_table(results),
         verdicts=comparison,
         by_name=named is not trials,
         cases=[_card(results, trials, trial, found) | {"page": pages[key_of(trial)]} for trial in chosen],
         no_case=why_no_case(trials) if int(cases) else "No case study was asked for.",
         notebooks=notebooks,
     )
-    assets = {"assets/vega.js": chart_library(), ".nojekyll": ""}
-    assets |= {f"assets/{name}": asset(name) for name in ("site.js", "style.css", "page.css")}
-    told = {
-        f"cases/{pages[key_of(trial)]}": _case_page(results, trials, trial, found, pages) for trial in chosen
-    }
-    write_site(folder, assets | notebooks | told | {INDEX: index})
+    files = {"assets/vega.js": chart_library(), ".nojekyll": ""}
+    files |= {f"assets/{name}": asset(name) for name in ("site.js", "style.css", "page.css")}
+    for trial in chosen:
+        case = tell(results, trials, trial, found, rates=patterns.rates_of(results, found), pages=pages)
+        told = page("case_page.html", title=name_of(trial), root="../", run=results.name, case=case)
+        files[f"cases/{pages[key_of(trial)]}"] = told
+    write_site(folder, notebooks | files | {INDEX: index})
     return folder / INDEX
-
-
-def _frame(results: Results, title: str, root: str) -> dict[str, Any]:
-    return {
-        "title": title,
-        "root": root,
-        "synthetic": synthetic_label(results),
-        "colours": arm_colours(results),
-        "versions": versions(),
-    }
 
 
 def _statistics(results: Results, baseline: str | None, metric: str | None) -> dict[str, Any]:
     found, entries = findings(results, baseline, metric), results.manifest.arms if results.manifest else {}
+    groups = [outcomes.group_chart(results, by) for by in outcomes.groupings(results)]
     return {
         "answer": answer(results, found),
         "baseline": found.baseline,
         "arms": {name: entries[name].description if name in entries else "" for name in arm_names(results)},
-        "ranking": ranking_chart(results) if has_many_arms(results) else None,
+        "ranking": outcomes.ranking_chart(results) if has_many_arms(results) else None,
         "design": _design(results),
         "agents": agent_section(results),
         "forks": fork_section(results),
         "of_forks": bool(results.manifest and results.manifest.forks),
         "table": study_table(results),
-        "forest": forest_plot(results, baseline, metric),
-        "stopping": stopping_chart(results),
-        "stopping_notes": stopping_notes(results),
-        "tradeoff": tradeoff_chart(results, baseline),
-        "tradeoffs": tradeoffs(results, baseline, None)["sentence"].tolist(),
-        "exploratory": exploratory_table(results, baseline, metric),
-        "heat_map": heat_map(results),
-        "tokens": token_chart(results),
-        "curves": pass_at_k_chart(results),
-        "groups": [group_chart(results, by) for by in groupings(results)] or [group_chart(results)],
-        "cost": cost_chart(results),
-        "makeup": token_makeup(results),
-        "attribution": attribution_chart(results),
-        "variance": variance_chart(results),
-        "errors": error_chart(results),
-        "planning": planning_chart(results),
-    }
-
-
-def _forensics(results: Results, found: pd.DataFrame) -> dict[str, Any]:
-    charts = [pattern_chart(results, found, by) for by in ("outcome", "arm")]
-    return {
-        "pattern_charts": [chart for chart in charts if chart.chart is not None],
-        "patterns": pattern_table(results, found),
-        "audit": match_audit(results),
-        "replay": replay_table(results),
+        "forest": outcomes.forest_plot(results, baseline, metric),
+        "stopping": decisions.stopping_chart(results),
+        "stopping_notes": decisions.stopping_notes(results),
+        "tradeoff": decisions.tradeoff_chart(results, baseline),
+        "tradeoffs": decisions.tradeoffs(results, baseline, None)["sentence"].tolist(),
+        "exploratory": decisions.exploratory_table(results, baseline, metric),
+        "heat_map": outcomes.heat_map(results),
+        "tokens": spending.token_chart(results),
+        "curves": outcomes.pass_at_k_chart(results),
+        "groups": groups or [outcomes.group_chart(results)],
+        "cost": outcomes.cost_chart(results),
+        "makeup": spending.token_makeup(results),
+        "attribution": spending.attribution_chart(results),
+        "variance": spending.variance_chart(results),
+        "errors": spending.error_chart(results),
+        "planning": spending.planning_chart(results),
     }
 
 
 def _card(results: Results, trials: pd.DataFrame, trial: Trial, found: pd.DataFrame) -> dict[str, Any]:
-    findings = rows_of(found, trial).to_dict("records")
-    findings.sort(key=strength)
     others = trials.loc[(trials["task"] == trial["task"]) & (trials["arm"] != trial["arm"]), "passed"]
     tests = rows_of(results.tests, trial)
-    failing = tests.loc[tests["status"].isin(FAILING), "name"].tolist()
     return {
         "trial": trial,
-        "findings": findings,
+        "findings": strongest_first(found, trial),
         "others": others.dropna().tolist(),
-        "failing": failing,
+        "failing": tests.loc[tests["status"].isin(FAILING), "name"].tolist(),
         "broke": headline(progress_of(results, trial)),
     }
-
-
-def _case_page(
-    results: Results, trials: pd.DataFrame, trial: Trial, found: pd.DataFrame, pages: dict[Any, str]
-) -> str:
-    case = tell(results, trials, trial, found, rates=rates_of(results, found), pages=pages)
-    return render(
-        "case_page.html", **_frame(results, name_of(trial), root="../"), run=results.name, case=case
-    )
 
 
 def _page_names(trials: pd.DataFrame) -> dict[Any, str]:

@@ -1,6 +1,5 @@
 """The table and the charts of `lab.runtime`."""
 
-from collections.abc import Callable
 from itertools import cycle
 
 import altair as alt
@@ -8,35 +7,27 @@ import pandas as pd
 
 from agentlab.core.errors import UserError, choices
 from agentlab.views.arms import PALETTE
-from agentlab.views.figure import (
-    INK,
-    ROW,
-    Figure,
-    colour_scale,
-    labels_beside,
-    plot,
-    styled,
-)
+from agentlab.views.figure import INK, ROW, Figure, channel, colour_scale, labels_beside, plot, styled
 
 MEASURES = {  # title, unit, format
     "startup_s": ("Time to the first model request", "Seconds", ",.2f"),
     "peak_memory_mb": ("Peak memory of the process tree", "Resident MB", ",.0f"),
     "install_mb": ("Install size", "MB", ",.0f"),
 }
+COLUMNS = {
+    "startup_s": ("Start-up (s)", ",.2f"),
+    "peak_memory_mb": ("Peak memory (MB)", ",.0f"),
+    "processes": ("Processes", "g"),
+    "install_mb": ("Install (MB)", ",.0f"),
+}
 BUSY_LOAD = 1.0  # runnable processes a core
 
 
 def runtime_table(measured: pd.DataFrame) -> pd.DataFrame:
     """A row per arm: medians, with the range of the repeats. `attrs["notes"]` belongs under it."""
-    columns: dict[str, Callable[[pd.DataFrame], str]] = {
-        "Agent": lambda rows: f"{rows['agent'].iloc[0]} {rows['agent_version'].iloc[0]}",
-        "Start-up (s)": lambda rows: _spread(rows["startup_s"], ",.2f"),
-        "Peak memory (MB)": lambda rows: _spread(rows["peak_memory_mb"], ",.0f"),
-        "Processes": lambda rows: _spread(rows["processes"], "g"),
-        "Install (MB)": lambda rows: _spread(rows["install_mb"], ",.0f"),
-    }
     table = pd.DataFrame(
-        {"Arm": arm, **{name: cell(rows) for name, cell in columns.items()}}
+        {"Arm": arm, "Agent": f"{rows['agent'].iloc[0]} {rows['agent_version'].iloc[0]}"}
+        | {title: _spread(rows[name], form) for name, (title, form) in COLUMNS.items()}
         for arm, rows in measured.groupby("arm", sort=False)
     )
     table.attrs["notes"] = _busy(measured)
@@ -52,25 +43,19 @@ def runtime_chart(measured: pd.DataFrame, measure: str = "startup_s") -> Figure:
     if points.empty:
         return Figure(None, f"{title}: unknown for every arm.")
     arms = list(measured["arm"].unique())
-    colours = colour_scale(dict(zip(arms, cycle(PALETTE))))
-    x, y = alt.X("value:Q", title=unit, axis=alt.Axis(tickCount=7)), alt.Y("arm:N", sort=arms, title=None)
+    colour = alt.Color("arm:N", scale=colour_scale(dict(zip(arms, cycle(PALETTE)))), legend=None)
+    x, y = channel(alt.X, "value", unit, ticks=7), alt.Y("arm:N", sort=arms, title=None)
     value = alt.Tooltip("value:Q", title=unit, format=form)
     medians = plot(points.groupby("arm", sort=False)[["value"]].median().reset_index()).encode(y=y)
-    layers = [
-        medians.mark_bar(height=18).encode(
-            x=x, color=alt.Color("arm:N", scale=colours, legend=None), tooltip=["arm:N", value]
-        ),
-        labels_beside(medians, alt.Text("value:Q", format=form)),
-    ]
+    bars = medians.mark_bar(height=18).encode(x=x, color=colour, tooltip=["arm:N", value])
+    layers = [bars, labels_beside(medians, alt.Text("value:Q", format=form))]
     if measure == "install_mb":
         lines = ["All that the sandbox mounts for the agent. A wrapper's includes its CLI and Node."]
     else:
         dots = plot(points).mark_circle(size=36, color=INK, opacity=0.7)
         layers.append(dots.encode(x=x, y=y, tooltip=["arm:N", "repeat:O", value]))
-        lines = [
-            "A bar is the median, and a dot one repeat. A stand-in answers for the model.",
-            *_busy(measured),
-        ]
+        lines = ["A bar is the median, and a dot one repeat. A stand-in answers for the model."]
+        lines += _busy(measured)
     return styled(layers, title, lines, ROW * len(arms))
 
 
@@ -84,6 +69,5 @@ def _spread(values: "pd.Series[float]", form: str) -> str:
 def _busy(measured: pd.DataFrame) -> list[str]:
     if (load := measured["load"].max()) <= BUSY_LOAD:
         return []
-    return [
-        f"The machine was busy (load {load:.1f} a core), so times are too long. Measure again when it is idle."
-    ]
+    busy = f"The machine was busy (load {load:.1f} a core)"
+    return [f"{busy}, so times are too long. Measure again when it is idle."]

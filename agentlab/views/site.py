@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -31,18 +32,28 @@ def check_folder(folder: Path) -> None:
 
 def write_site(folder: Path, files: Mapping[str, str | bytes]) -> None:
     """Write these files, and remove the pages and notebooks that an earlier report had and this one lacks."""
-    try:
+    with writing("report", folder):
         earlier = _listed(folder)
         _list(folder, earlier | set(files))  # first, so that an interrupted write leaves no orphan
-        for name, content in files.items():
-            write_atomically(folder / name, content)
+        write_files(folder, files)
         for name in filter(_REMOVABLE.fullmatch, earlier - set(files)):
             (folder / name).unlink(missing_ok=True)
         _list(folder, set(files))
+
+
+@contextmanager
+def writing(what: str, folder: Path, option: str = "out") -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise UserError(
-            f"The report cannot be written to {folder}: {error.strerror}. Change `out`."
+            f"The {what} cannot be written to {folder}: {error.strerror}. Change `{option}`."
         ) from None
+
+
+def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    for name, content in files.items():
+        write_atomically(folder / name, content)
 
 
 def add_notebooks(run: str | Path) -> None:
@@ -53,8 +64,7 @@ def add_notebooks(run: str | Path) -> None:
     notebooks = executed_notebooks(folder.parent)
     section = render("downloads.html", notebooks=notebooks).strip()
     index = _DOWNLOADS.sub(lambda _: section, (folder / INDEX).read_text(encoding="utf-8"))
-    for name, content in notebooks.items():
-        write_atomically(folder / name, content)
+    write_files(folder, notebooks)
     _list(folder, _listed(folder) | set(notebooks))
     write_atomically(folder / INDEX, index)
 
@@ -81,9 +91,8 @@ def executed_notebooks(run: Path) -> dict[str, str | bytes]:
 
 def case_pages(folder: Path) -> set[str]:
     """The names of the case pages that the report in this folder has now."""
-    return {
-        Path(name).name for name in _listed(folder) if name.startswith("cases/") and (folder / name).is_file()
-    }
+    pages = (folder / name for name in _listed(folder) if name.startswith("cases/"))
+    return {page.name for page in pages if page.is_file()}
 
 
 def _listed(folder: Path) -> set[str]:

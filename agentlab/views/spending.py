@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from itertools import cycle
-from typing import Any
 
 import altair as alt
 import pandas as pd
@@ -14,36 +13,17 @@ from agentlab.stats.planning import plan
 from agentlab.stats.trials import KEY, METRICS, checked, of_covered_arms, representative_by_arm
 from agentlab.stats.variance import variance_shares
 from agentlab.tables.results import Results, kept
+from agentlab.views import figure as fig
 from agentlab.views.arms import arm_names, trial_outcomes
-from agentlab.views.figure import (
-    INK,
-    ROW,
-    WIDTH,
-    Figure,
-    arm_colour,
-    colour_scale,
-    finish,
-    labels_beside,
-    plot,
-    row_height,
-    tips,
-)
+from agentlab.views.figure import Figure, plot, tips
 from agentlab.views.findings import arm_summary
 
 MOST_TRAJECTORIES = 300
 SPLIT_METRICS = ("resolved", "total_tokens", "cost_usd", "wall_s")
 # Paul Tol's light palette: pale, so that no part is taken for an arm and dark labels stay legible.
 PARTS = (
-    "#77aadd",
-    "#ee8866",
-    "#eedd88",
-    "#44bb99",
-    "#ffaabb",
-    "#bbcc33",
-    "#99ddff",
-    "#c3a6d8",
-    "#c9a27e",
-    "#9aa5b1",
+    *("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb"),
+    *("#bbcc33", "#99ddff", "#c3a6d8", "#c9a27e", "#9aa5b1"),
 )
 GREY = "#dddddd"
 TOKEN_KINDS = {
@@ -118,10 +98,8 @@ def next_designs(results: Results, effect: float) -> pd.DataFrame:
 def token_makeup(results: Results) -> Figure:
     """Each arm's mean tokens, by kind."""
     trials = checked(results.trials)
-    kinds = pd.DataFrame(
-        {label: representative_by_arm(trials, METRICS[name]) for name, label in TOKEN_KINDS.items()}
-    )
-    kinds = kinds.dropna(subset=["uncached input", "output"]).dropna(axis=1, how="all")
+    known = {label: representative_by_arm(trials, METRICS[name]) for name, label in TOKEN_KINDS.items()}
+    kinds = pd.DataFrame(known).dropna(subset=["uncached input", "output"]).dropna(axis=1, how="all")
     if kinds.empty:
         return Figure(None, "No token make-up: in no arm do half of the scored trials have tokens by kind.")
     # As in the total, a cache that a log does not mention adds nothing.
@@ -129,7 +107,7 @@ def token_makeup(results: Results) -> Figure:
     parts = means.reset_index().melt("arm", var_name="part").rename(columns={"arm": "row"})
     layers = _bars(parts, arm_names(results), _colours(*TOKEN_KINDS.values()), "Mean tokens per trial", "~s")
     subtitle = "Cache reads are the cheapest kind, and output the dearest. Tasks weigh the same."
-    return finish(results, layers, "Tokens by kind", subtitle, row_height(results) * len(means))
+    return fig.finish(results, layers, "Tokens by kind", subtitle, fig.row_height(results) * len(means))
 
 
 def attribution_chart(results: Results) -> Figure:
@@ -142,36 +120,30 @@ def attribution_chart(results: Results) -> Figure:
     layers = _bars(parts, arm_names(results), colours, "Mean context tokens per trial", "~s")
     read, known = int(table.groupby("arm")["trials"].first().sum()), len(attributed_trials(results))
     sample = f" From {read:,} of {known:,} trials." if read < known else ""
-    subtitle = (
-        f"A token counts every time that it is sent. Totals are measured; the split is estimated.{sample}"
-    )
-    return finish(
-        results, layers, "What fills the context", subtitle, row_height(results) * table["arm"].nunique()
-    )
+    subtitle = "A token counts every time that it is sent. Totals are measured; the split is estimated."
+    height = fig.row_height(results) * table["arm"].nunique()
+    return fig.finish(results, layers, "What fills the context", subtitle + sample, height)
 
 
 def variance_chart(results: Results) -> Figure:
     """The share of variance due to the task, the arm, their interaction and chance."""
     table = variance_by_metric(results)
     if table.empty:
-        return Figure(
-            None, "No variance shares: they need values that vary, on tasks run in two arms or twice."
-        )
+        need = "values that vary, on tasks run in two arms or twice"
+        return Figure(None, f"No variance shares: they need {need}.")
     labels = [METRICS[name].label for name in table["metric"]]
     parts = pd.DataFrame({"row": labels, "part": table["source"], "value": table["share"]})
     layers = _bars(parts, labels, _colours(*VARIANCE_SOURCES), "Share of the variance between trials", ".0%")
-    subtitle = (
-        "Interaction: an arm suits some tasks more than others. With few tasks or arms these are rough."
-    )
-    return finish(results, layers, "Why trials differ", subtitle, ROW * len(set(labels)))
+    subtitle = "Interaction: an arm suits some tasks more than others."
+    subtitle += " With few tasks or arms these are rough."
+    return fig.finish(results, layers, "Why trials differ", subtitle, fig.ROW * len(set(labels)))
 
 
 def error_chart(results: Results) -> Figure:
     """Failed tool calls per trial: edits by their code, and other tools by their kind."""
     trials = checked(results.trials)
-    told = pd.concat(
-        [results.tool_calls.dropna(subset="ok")[KEY], trials.loc[trials["tool_calls"].isin([0]), KEY]]
-    )
+    idle = trials.loc[trials["tool_calls"].isin([0]), KEY]
+    told = pd.concat([results.tool_calls.dropna(subset="ok")[KEY], idle])
     scored = trials.loc[trials["exclusion"] == "", KEY].merge(told.drop_duplicates(), on=KEY)
     scored = of_covered_arms(scored, trials)
     calls = results.tool_calls.merge(scored, on=KEY).dropna(subset="ok")
@@ -187,12 +159,10 @@ def error_chart(results: Results) -> Figure:
     counts = failed.assign(part=part.where(part.isin(common), "rarer errors")).groupby(["arm", "part"]).size()
     rates = counts.unstack(fill_value=0).reindex(scored["arm"].unique(), fill_value=0)
     rates = rates.div(scored["arm"].value_counts(), axis=0).rename_axis("row").reset_index()
-    colours = _colours(*common) | {"rarer errors": GREY}
-    layers = _bars(
-        rates.melt("row", var_name="part"), arm_names(results), colours, "Failed calls per trial", "~g"
-    )
+    colours, parts = _colours(*common) | {"rarer errors": GREY}, rates.melt("row", var_name="part")
+    layers = _bars(parts, arm_names(results), colours, "Failed calls per trial", "~g")
     subtitle = f"{len(failed):,} of {len(calls):,} calls failed. Trials whose logs do not say are left out."
-    return finish(results, layers, "Tool errors by code", subtitle, row_height(results) * len(rates))
+    return fig.finish(results, layers, "Tool errors by code", subtitle, fig.row_height(results) * len(rates))
 
 
 def _colours(*parts: str) -> dict[str, str]:
@@ -213,71 +183,54 @@ def _bars(
     by_row = parts.groupby("row")["value"]
     parts = parts.assign(end=by_row.cumsum(), share=parts["value"] / by_row.transform("sum"))
     parts = parts.assign(start=parts["end"] - parts["value"], middle=parts["end"] - parts["value"] / 2)
-    base = plot(parts.assign(wide=parts["value"] / parts["end"].max() * WIDTH > 30)).encode(
-        y=alt.Y("row:N", scale=alt.Scale(domain=rows, paddingInner=0.25), title=None),
+    base = plot(parts.assign(wide=parts["value"] / parts["end"].max() * fig.WIDTH > 30)).encode(
+        y=fig.row_names("row", rows, paddingInner=0.25),
         tooltip=tips(part="Part") + tips(",.3~r", value=title) + tips(".1%", share="Share"),
     )
-    colour = alt.Color(
-        "part:N",
-        scale=colour_scale({part: colours[part] for part in shown}),
-        legend=alt.Legend(orient="bottom", title=None, columns=4, labelLimit=220, symbolType="square"),
-    )
-    scale = alt.Scale(domain=[0, 1]) if form.endswith("%") else alt.Scale()
-    x = alt.X("start:Q", title=title, scale=scale, axis=alt.Axis(format=form, tickCount=6))
+    colour = alt.Color("part:N", scale=fig.colour_scale({part: colours[part] for part in shown}))
+    colour = colour.legend(orient="bottom", title=None, columns=4, labelLimit=220, symbolType="square")
+    x = fig.channel(alt.X, "start", title, form)
     label = alt.Text("value:Q", format=".2~r") if form == "~g" else alt.Text("share:Q", format=".0%")
-    labels = base.transform_filter("datum.wide").mark_text(
-        color="#111", fontSize=11
-    )  # on pale bars, in either theme
-    return [
-        base.mark_bar(stroke="white").encode(x=x, x2="end:Q", color=colour),
-        labels.encode(x="middle:Q", text=label),
-    ]
+    # Dark in either theme, since the bars are pale.
+    labels = base.transform_filter("datum.wide").mark_text(color="#111", fontSize=11)
+    bars = base.mark_bar(stroke="white").encode(x=x, x2="end:Q", color=colour)
+    return [bars, labels.encode(x="middle:Q", text=label)]
 
 
 def token_chart(results: Results) -> Figure:
     """Each scored trial's tokens, and each arm's mean with its interval."""
     trials = checked(results.trials)
-    trials = trials.assign(tokens=representative_by_arm(trials, METRICS["total_tokens"])).dropna(
-        subset="tokens"
-    )
+    trials["tokens"] = representative_by_arm(trials, METRICS["total_tokens"])
+    trials = trials.dropna(subset="tokens")
     if trials.empty:
         return Figure(None, "No token chart: in no arm do half of the scored trials have a token count.")
     means = arm_summary(results).dropna(subset="total_tokens_mean")[["arm", *MEANS]]
     # Formatted here, because a tooltip would print a missing number as 0 or null.
     for name, title in MEANS.items():
         means[title] = means[name].map("{:,.0f}".format).where(means[name].notna(), "unknown")
-    axis: dict[str, Any] = {"title": "Total tokens per trial", "axis": alt.Axis(format="~s", tickCount=7)}
-    y = alt.Y("arm:N", scale=alt.Scale(domain=list(means["arm"])), title=None)
+    x = fig.channel(alt.X, "total_tokens_mean", "Total tokens per trial", "~s", 7)
+    y, colour = fig.row_names("arm", means["arm"]), fig.arm_colour(results)
     sampled = f" (one of {MOST_DOTS:,} drawn at random)" * (len(trials) > MOST_DOTS)
     trials = trials.sample(MOST_DOTS, random_state=0) if sampled else trials
-    dots = plot(trials[["arm", "task", "attempt", "tokens"]]).mark_circle(size=55, opacity=0.6, yOffset=-8)
-    mean = plot(means).encode(y=y, tooltip=tips(arm="Arm", **{title: title for title in MEANS.values()}))
-    interval = mean.mark_rule(strokeWidth=3, strokeCap="round", yOffset=6).encode(
-        x=alt.X("total_tokens_mean_low:Q", **axis), x2="total_tokens_mean_high:Q", color=arm_colour(results)
-    )
+    tooltip = tips(arm="Arm", task="Task", attempt="Attempt") + tips(",", tokens="Tokens")
+    each = plot(trials[[*KEY, "tokens"]]).encode(x=fig.moved(x, "tokens"), y=y, color=colour, tooltip=tooltip)
+    mean = plot(means).encode(x=x, y=y, tooltip=tips(arm="Arm", **{title: title for title in MEANS.values()}))
+    interval = fig.whiskers(mean, "total_tokens_mean_low", "total_tokens_mean_high", **fig.BOLD, yOffset=6)
     layers = [
-        dots.encode(
-            x=alt.X("tokens:Q", **axis),
-            y=y,
-            color=arm_colour(results),
-            tooltip=tips(arm="Arm", task="Task", attempt="Attempt") + tips(",", tokens="Tokens"),
-        ),
-        *([interval] if means["total_tokens_mean_low"].notna().any() else []),
-        mean.mark_point(shape="diamond", filled=True, size=110, opacity=1, color=INK, yOffset=6).encode(
-            x=alt.X("total_tokens_mean:Q", **axis)
-        ),
+        fig.dots(each, 55, opacity=0.6, yOffset=-8),
+        *([interval.encode(color=colour)] if means["total_tokens_mean_low"].notna().any() else []),
+        mean.mark_point(shape="diamond", filled=True, size=110, opacity=1, color=fig.INK, yOffset=6),
     ]
     subtitle = f"A dot is a scored trial{sampled}. The diamond is the mean over tasks, on its 95% interval."
-    return finish(results, layers, "Tokens used by each arm", subtitle, BAR_ROW * len(means))
+    return fig.finish(results, layers, "Tokens used by each arm", subtitle, BAR_ROW * len(means))
 
 
 def planning_chart(results: Results, effect: float = 0.1) -> Figure:
     """The tasks, attempts and dollars that a next study needs, with these trials as its pilot."""
     designs = next_designs(results, effect)
     if designs.empty:
-        return Figure(
-            None, "No plan: no trial has a verdict. lab.plan(effect=0.1, rate=0.4) assumes a rate instead."
-        )
+        instead = "lab.plan(effect=0.1, rate=0.4) assumes a rate instead"
+        return Figure(None, f"No plan: no trial has a verdict. {instead}.")
     first = designs.iloc[0]
     if designs["tasks"].isna().any():
         return Figure(None, str(first["sentence"]))
@@ -287,20 +240,16 @@ def planning_chart(results: Results, effect: float = 0.1) -> Figure:
         + (f", {number(row['cost_usd'])} USD" if row["cost_usd"] > 0 else "")
         for row in designs.to_dict("records")
     ]
-    base = plot(designs[["design", "tasks", "label"]]).encode(
-        y=alt.Y("design:N", sort=None, title=None, scale=alt.Scale(paddingInner=0.3)),
-        tooltip=tips(design="Each task", label="Needs"),
-    )
-    layers = [
-        base.mark_bar(color="#4a7ab0").encode(
-            x=alt.X("tasks:Q", title="Tasks needed", axis=alt.Axis(tickCount=6))
-        ),
-        labels_beside(base),
-    ]
+    y, tooltip = fig.row_names("design", paddingInner=0.3), tips(design="Each task", label="Needs")
+    base = plot(designs[["design", "tasks", "label"]]).encode(y=y, tooltip=tooltip)
+    bars = base.mark_bar(color="#4a7ab0").encode(x=fig.channel(alt.X, "tasks", "Tasks needed"))
+    layers = [bars, fig.labels_beside(base)]
     change = f"{'gain' if first['effect'] > 0 else 'drop'} of {abs(first['effect']) * 100:g} points"
     pilot = counted(trial_outcomes(results).dropna(subset="passed")["task"].nunique(), "graded task")
     subtitle = (
         f"Each row has a chance of {first['power']:.0%} among {first['arms']} arms. "
         f"From a pilot of {pilot}, taking the pass rate as {first['rate']:.0%}."
     )
-    return finish(results, layers, f"What it takes to detect a {change}", subtitle, ROW * len(designs))
+    return fig.finish(
+        results, layers, f"What it takes to detect a {change}", subtitle, fig.ROW * len(designs)
+    )

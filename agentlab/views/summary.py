@@ -10,13 +10,13 @@ from typing import Any
 import pandas as pd
 
 from agentlab.core.errors import UserError
-from agentlab.core.files import write_atomically
 from agentlab.core.secrets import Redactor
 from agentlab.tables.results import Results
 from agentlab.views.agents import agent_section
 from agentlab.views.arms import synthetic_label
 from agentlab.views.findings import Findings, findings, study_table
 from agentlab.views.html import escape, markdown_table
+from agentlab.views.site import write_files, writing
 from agentlab.views.spending import attribution_by_arm, variance_by_metric
 
 PACKAGES = ("agentlab", "pandas", "numpy", "scipy", "statsmodels", "altair")
@@ -34,14 +34,9 @@ def write_summary(
     folder = Path(out).expanduser() if out else output_folder(results)
     found = findings(results, baseline, metric)
     record = json.dumps(Redactor.here().data(_record(results, found)), indent=2) + "\n"
-    markdown = _markdown(results, found)
-    try:
-        write_atomically(folder / "summary.json", record)
-        write_atomically(folder / "summary.md", markdown)
-    except OSError as error:
-        raise UserError(
-            f"The summary cannot be written to {folder}: {error.strerror}. Change `out`."
-        ) from None
+    files = {"summary.json": record, "summary.md": _markdown(results, found)}
+    with writing("summary", folder):
+        write_files(folder, files)
     return folder / "summary.md"
 
 
@@ -82,13 +77,8 @@ def _rows(table: pd.DataFrame) -> list[dict[Any, Any]]:
 def _markdown(results: Results, found: Findings) -> str:
     table = study_table(results)
     notes = [note for note in table.attrs["notes"] if note not in found.cautions]
-    blocks = [
-        f"# {escape(results.name)}",
-        markdown_table(table),
-        *map(escape, notes),
-        f"## Verdicts\n\n{_bullets(found.sentences)}",
-    ]
-    blocks += agent_section(results).markdown
+    blocks = [f"# {escape(results.name)}", markdown_table(table), *map(escape, notes)]
+    blocks += [f"## Verdicts\n\n{_bullets(found.sentences)}", *agent_section(results).markdown]
     if found.cautions:
         blocks.append(f"## Bear in mind\n\n{_bullets(found.cautions)}")
     return "\n\n".join(blocks) + "\n"

@@ -1,6 +1,6 @@
 """A trial's steps by file, above the tokens that it had spent by each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -10,15 +10,7 @@ import pandas as pd
 from agentlab.core.secrets import Redactor
 from agentlab.forensics.timeline import Event
 from agentlab.tables.results import Results
-from agentlab.views.figure import (
-    MUTED,
-    RULE,
-    Figure,
-    plot,
-    subtitle_lines,
-    tips,
-    titled,
-)
+from agentlab.views.figure import MUTED, RULE, Figure, plot, row_names, subtitle_lines, tips, titled
 from agentlab.views.trace import CHECKS, LABELS, Findings, Trace, chain_of
 
 WIDTH, ROW = 600, 22  # so that it fits a notebook in a window of 1280 pixels
@@ -54,12 +46,12 @@ def timeline_chart(results: Results, trace: Trace, findings: Findings, beside: T
         return Figure(None, "No timeline: the log holds no tool call.")
     traces = [trace, *filter(None, [beside])]
     steps = max(len(one.trajectory.steps) for one in traces)
-    spent, x = _spent(trace), step_axis(0.5, steps + 0.5)
-    panels = [_events(trace, findings, x.axis(None) if spent else x)]
+    spent, chain, x = _spent(trace), chain_of(trace, findings), step_axis(0.5, steps + 0.5)
+    panels = [_events(trace, chain, x.axis(None) if spent else x)]
     if spent:
         panels.append(_tokens(spent, max(max(_spent(one), default=0) for one in traces), x))
-    trial, chain = trace.trial, [trace.events[at].step for at in chain_of(trace, findings)]
-    notes = [f"Shaded: the local-success chain, steps {chain[0]} to {chain[-1]}."] if chain else []
+    trial, shaded = trace.trial, [trace.events[at].step for at in chain]
+    notes = [f"Shaded: the local-success chain, steps {shaded[0]} to {shaded[-1]}."] if chain else []
     notes += [] if spent else ["The log does not count tokens at every step."]
     title = f"Steps of {trial['arm']}, attempt {trial['attempt']} ({trial['outcome']})"
     first, *label = subtitle_lines(results, "A mark is a call, in the row of the file that it touched.")
@@ -67,12 +59,8 @@ def timeline_chart(results: Results, trace: Trace, findings: Findings, beside: T
 
 
 def step_axis(start: float, end: float) -> alt.X:
-    axis = alt.Axis(
-        tickMinStep=1, tickCount=min(int(end), 12), grid=False, labelExpr="datum.value || 'start'"
-    )
-    return alt.X(
-        "at:Q", scale=alt.Scale(domain=[start, end], nice=False, zero=False), title="Step", axis=axis
-    )
+    x = alt.X("at:Q", title="Step").scale(domain=[start, end], nice=False, zero=False)
+    return x.axis(tickMinStep=1, tickCount=min(int(end), 12), grid=False, labelExpr="datum.value || 'start'")
 
 
 def row_axis(**more: Any) -> alt.Axis:
@@ -84,19 +72,16 @@ def event_marks(table: pd.DataFrame, rows: list[str], x: alt.X, step: str = "ste
     looks = {LABELS[kind]: look for kind, look in MARKS.items() if (table["kind"] == LABELS[kind]).any()}
     colours, shapes, _ = zip(*looks.values(), strict=True)
     legend = alt.Legend(title=None, orient="top", columns=5, symbolSize=110, symbolOpacity=1, offset=22)
-    marks: alt.Chart = (
-        plot(table)
-        .mark_point(filled=True, opacity=1, stroke="white", strokeWidth=0.6, cursor="pointer")
-        .encode(
-            x=x,
-            y=alt.Y("row:N", scale=alt.Scale(domain=rows), title=None, axis=row_axis(grid=True)),
-            fill=alt.Fill("kind:N", scale=alt.Scale(domain=list(looks), range=colours), legend=legend),
-            shape=alt.Shape("kind:N", scale=alt.Scale(domain=list(looks), range=shapes), title=None),
-            size=alt.Size("size:Q", scale=None),
-            tooltip=tips(**{step: "Step"}, kind="Kind", call="Call"),
-        )
+    look: dict[str, Any] = {"filled": True, "opacity": 1, "stroke": "white", "strokeWidth": 0.6}
+    marks: alt.Chart = plot(table).mark_point(**look, cursor="pointer")
+    return marks.encode(
+        x=x,
+        y=row_names("row", rows).axis(row_axis(grid=True)),
+        fill=alt.Fill("kind:N", scale=alt.Scale(domain=list(looks), range=colours), legend=legend),
+        shape=alt.Shape("kind:N", scale=alt.Scale(domain=list(looks), range=shapes), title=None),
+        size=alt.Size("size:Q", scale=None),
+        tooltip=tips(**{step: "Step"}, kind="Kind", call="Call"),
     )
-    return marks
 
 
 def events_table(trace: Trace, row_of: Callable[[Event], str | None]) -> pd.DataFrame:
@@ -105,52 +90,39 @@ def events_table(trace: Trace, row_of: Callable[[Event], str | None]) -> pd.Data
     crowding = min(1.0, max(0.4, 55 / len(trace.trajectory.steps)))
     kinds, order = [event.kind if event.kind in MARKS else "search" for event in trace.events], list(MARKS)
     marks = zip(trace.events, kinds, _places(trace), strict=True)
-    records = [
-        (
-            event.step,
-            at,
-            trace.nth(event),
-            row,
-            LABELS[kind],
-            MARKS[kind][2] * crowding,
-            redactor.text(_call(event)[:2000])[:160],
-        )
-        for event, kind, at in sorted(marks, key=lambda mark: order.index(mark[1]))
-        if (row := row_of(event))
-    ]
+    records = []
+    for event, kind, at in sorted(marks, key=lambda mark: order.index(mark[1])):
+        if row := row_of(event):
+            call = " ".join(filter(None, [event.call.tool if event.call else "", event.path, event.detail]))
+            size, shown = MARKS[kind][2] * crowding, redactor.text(call[:2000])[:160]
+            records.append((event.step, at, trace.nth(event), row, LABELS[kind], size, shown))
     return pd.DataFrame(records, columns=["step", "at", "nth", "row", "kind", "size", "call"], dtype=object)
 
 
-def _events(trace: Trace, findings: Findings, x: alt.X) -> alt.LayerChart:
+def _events(trace: Trace, chain: list[int], x: alt.X) -> alt.LayerChart:
     hot = sorted(trace.files, key=lambda use: (not use.loose, not use.edits + use.refused))[:MOST_FILES]
     labels = _labels({use.path: Redactor.here().text(use.path) for use in hot})
     by_first_use = dict.fromkeys(_row(event, labels) for event in trace.events)
     last = [row for row in (OTHER_FILES, OTHER_CALLS, CHECK_ROW, CLAIM_ROW) if row in by_first_use]
     rows = [row for row in by_first_use if row not in last] + last
     marks = event_marks(events_table(trace, lambda event: _row(event, labels)), rows, x)
-    return alt.LayerChart(
-        layer=[*_highlights(trace, findings, x), marks], width=WIDTH, height=ROW * len(rows)
-    )
+    layers = [*_highlights(trace, chain, x), marks]
+    return alt.LayerChart(layer=layers, width=WIDTH, height=ROW * len(rows))
 
 
-def _highlights(trace: Trace, findings: Findings, x: alt.X) -> list[alt.Chart]:
-    layers = []
-    if chain := chain_of(trace, findings):
-        places, first, step = _places(trace), chain[0], trace.events[chain[0]].step
+def _highlights(trace: Trace, chain: list[int], x: alt.X) -> Iterator[alt.Chart]:
+    places = _places(trace)
+    if chain:
+        first, step = chain[0], trace.events[chain[0]].step
         shares_step = first > 0 and trace.events[first - 1].step == step  # perhaps with a refused edit
         start = (places[first - 1] + places[first]) / 2 if shares_step else step - 0.5
         band = plot(pd.DataFrame({"at": [start], "end": [trace.events[chain[-1]].step + 0.5]}))
-        layers.append(band.mark_rect(color="#f2c94c", opacity=0.16, aria=False).encode(x=x, x2="end:Q"))
-    if wrong := [
-        at for event, at in zip(trace.events, _places(trace), strict=True) if event.kind == "edit_wrong_block"
-    ]:
+        yield band.mark_rect(color="#f2c94c", opacity=0.16, aria=False).encode(x=x, x2="end:Q")
+    if wrong := [places[at] for at, event in enumerate(trace.events) if event.kind == "edit_wrong_block"]:
         rules = plot(pd.DataFrame({"at": wrong})).encode(x=x)
-        label = rules.transform_filter(f"datum.at == {wrong[0]}").mark_text(
-            color=RED, fontWeight="bold", dy=-9
-        )
-        layers.append(rules.mark_rule(color=RED, strokeDash=[3, 2]))
-        layers.append(label.encode(y=alt.value(0), text=alt.value("wrong block")))
-    return layers
+        yield rules.mark_rule(color=RED, strokeDash=[3, 2])
+        label = rules.encode(y=alt.value(0), text=alt.value("wrong block"))
+        yield label.transform_filter(f"datum.at == {wrong[0]}").mark_text(color=RED, fontWeight="bold", dy=-9)
 
 
 def _tokens(spent: list[int], most: int, x: alt.X) -> alt.LayerChart:
@@ -197,7 +169,3 @@ def _row(event: Event, labels: dict[str, str]) -> str:
     if event.edit or event.kind in ("read", "shell_edit"):
         return labels.get(event.path or "", OTHER_FILES)
     return OTHER_CALLS
-
-
-def _call(event: Event) -> str:
-    return " ".join(filter(None, [event.call.tool if event.call else "", event.path, event.detail]))

@@ -9,20 +9,19 @@ from typing import Any
 
 import pandas as pd
 
-from agentlab.core.trajectory import Edit, Step, ToolCall, Trajectory
+from agentlab.core.trajectory import Edit, ToolCall
 from agentlab.core.words import number
 from agentlab.forensics.checks import telling_lines
-from agentlab.forensics.detectors.completion import chained_edits
-from agentlab.forensics.timeline import Event, claim_of, timeline
+from agentlab.forensics.timeline import Event, Facts
 from agentlab.stats.trials import KEY
-from agentlab.tables.results import Results, undamaged
+from agentlab.tables.results import Record, Results, record_of, undamaged
 
 Trial = Mapping[Any, Any]  # a row of `trial_outcomes`
-ACCEPTED = frozenset(
-    {"edit_exact", "edit_non_exact", "edit_wrong_block", "edit_unknown", "write", "shell_edit"}
-)
-LOOSE = frozenset({"edit_non_exact", "edit_wrong_block"})
-CHECKS = frozenset({"check_passed", "check_failed", "check_unknown"})
+ACCEPTED = {"edit_exact", "edit_non_exact", "edit_wrong_block", "edit_unknown", "write", "shell_edit"}
+LOOSE = {"edit_non_exact", "edit_wrong_block"}
+CHECKS = {"check_passed", "check_failed", "check_unknown"}
+OPENERS = dict.fromkeys(("wrong_block", "fuzzy_chain"), LOOSE)  # by pattern, the events that may begin it
+OPENERS |= {"failing_check": {"check_failed"}, "retry_loop": {"edit_error"}}
 SUBJECT_KEYS = ("command", "cmd", "file", "filePath", "file_path", "pattern", "path", "description")
 MOST_MOMENTS = 7
 CHAIN = "local_success_chain"
@@ -60,19 +59,14 @@ class FileUse:
         return self.reads + self.edits + self.refused
 
 
-@dataclass(frozen=True)
-class Trace:
-    trial: Trial
-    trajectory: Trajectory
-    patch: str | None
+class Trace(Facts):
+    def __init__(self, trial: Trial, record: Record) -> None:
+        super().__init__(record.trajectory())
+        self.trial, self.patch = trial, record.patch()
 
     @classmethod
     def read(cls, results: Results, trial: Trial) -> "Trace":
-        return cls(trial, results.trajectory(*key_of(trial)), results.patch(*key_of(trial)))
-
-    @cached_property
-    def events(self) -> list[Event]:
-        return timeline(self.trajectory)
+        return cls(trial, record_of(results, (trial["task"], trial["arm"], int(trial["attempt"]))))
 
     def nth(self, event: Event) -> int | None:
         """Which of its step's calls it is, from 0."""
@@ -86,13 +80,8 @@ class Trace:
 
     def opening(self, finding: Mapping[Any, Any]) -> str:
         """The anchor of the call with which a finding begins."""
-        kinds = {
-            "wrong_block": LOOSE,
-            "fuzzy_chain": LOOSE,
-            "failing_check": {"check_failed"},
-            "retry_loop": {"edit_error"},
-        }
-        about = [event for event in self.events if event.kind in kinds.get(finding["pattern"], ACCEPTED)]
+        kinds = OPENERS.get(finding["pattern"], ACCEPTED)
+        about = [event for event in self.events if event.kind in kinds]
         event = _opener(about, finding)
         return self.anchor(event) if event else f"step-{finding['first_step']}"
 
@@ -124,14 +113,11 @@ class Trace:
             "Edit calls refused": _shown(trial.get("edit_errors")),
             "Checks": f"{kinds['check_passed']} passed, {kinds['check_failed']} failed{hidden}",
         }
+        whole = self.trajectory.steps and len(undamaged(pd.DataFrame([trial])))
         return {
             "Steps": _shown(trial.get("steps")),
             "Tool calls": _shown(trial.get("tool_calls")),
-            **(
-                counts
-                if self.trajectory.steps and len(undamaged(pd.DataFrame([trial])))
-                else dict.fromkeys(counts)
-            ),
+            **(counts if whole else dict.fromkeys(counts)),
             "Tokens": _shown(trial.get("total_tokens")),
             "Cost (USD)": None if pd.isna(trial.get("cost_usd")) else number(trial["cost_usd"]),
             "Seconds": _shown(trial.get("wall_s")),
@@ -179,11 +165,6 @@ class CallView:
     arguments: dict[str, str]
     diffs: list[str]
     output: str | None
-
-
-def view_steps(trajectory: Trajectory) -> list[tuple[int, Step, list[CallView]]]:
-    """Numbered as in the tables and the findings."""
-    return [(n, step, [view_call(call) for call in step.calls]) for n, step in enumerate(trajectory.steps, 1)]
 
 
 def view_call(call: ToolCall) -> CallView:
@@ -250,10 +231,9 @@ class Moment:
 
 def chain_of(trace: Trace, findings: Findings) -> list[int]:
     """The local-success chain's edits and claim, as places in `trace.events`. A step may hold other calls too."""
-    claim = claim_of(trace.trajectory)
-    if not (claim and any(one["pattern"] == CHAIN for one in findings)):
+    if not (trace.claim and any(one["pattern"] == CHAIN for one in findings)):
         return []
-    edits = {id(edit) for _, edit in chained_edits(trace.trajectory, claim)}
+    edits = {id(edit) for _, edit in trace.chain}
     return [at for at, event in enumerate(trace.events) if id(event.edit) in edits or event.kind == "claim"]
 
 

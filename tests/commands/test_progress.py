@@ -178,7 +178,7 @@ def test_the_case_names_the_step_once_it_is_graded(graded):
 def test_the_explorers_case_shows_the_hidden_tests_step_by_step(graded):
     explorer = views.explore(graded[0])
     explorer.arm.value = "loose"
-    explorer.viewer.open_case()
+    explorer.viewer.tabs.selected_index = 1
     assert explorer.viewer.hidden_tests.spec["title"]["text"] == "The hidden tests, step by step"
 
 

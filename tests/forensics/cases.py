@@ -166,18 +166,18 @@ def published_trials():
     ]
 
 
-class _Evidence:
-    def __init__(self, trials):
-        self.trials = {(trial.arm, trial.task, trial.attempt): trial for trial in trials}
+@dataclass
+class _Record:
+    trial: Trial
 
-    def trajectory(self, arm, task, attempt):
-        return self.trials[arm, task, attempt].trajectory
+    def trajectory(self):
+        return self.trial.trajectory
 
-    def patch(self, arm, task, attempt):
+    def patch(self):
         return None
 
-    def test_output(self, arm, task, attempt):
-        return self.trials[arm, task, attempt].test_output
+    def test_output(self):
+        return self.trial.test_output
 
 
 def results_of(trials, synthetic=True):
@@ -191,6 +191,5 @@ def results_of(trials, synthetic=True):
             rows[table].append(row)
         for name, file, message in trial.failing:
             rows["tests"].append(key | {"name": name, "status": "failed", "file": file, "message": message})
-    return Results(
-        Path("invented"), **{name: frame(name, rows[name]) for name in rows}, _evidence=_Evidence(trials)
-    )
+    records = {(trial.task, trial.arm, trial.attempt): _Record(trial) for trial in trials}
+    return Results(Path("invented"), **{name: frame(name, rows[name]) for name in rows}, _records=records.get)

@@ -5,7 +5,7 @@ import pytest
 from agentlab.core.errors import UserError
 from agentlab.forensics.detectors import bypass, detect
 from agentlab.forensics.finding import Finding
-from agentlab.forensics.timeline import timeline
+from agentlab.forensics.timeline import Facts
 from tests.forensics import cases
 from tests.forensics.cases import edit, read, refused, shell, todos, trajectory, write
 
@@ -240,7 +240,7 @@ def test_the_timeline_classifies_every_call_and_the_claim():
         read("a"), [edit("a"), edit("a", match="non_exact")], refused("a"), write("b"), red(),
         shell("sed -i s/a/b/ a && pytest"), shell("ls"), DONE,
     )  # fmt: skip
-    assert [(event.step, event.kind) for event in timeline(run)] == [
+    assert [(event.step, event.kind) for event in Facts(run).events] == [
         (1, "read"), (2, "edit_exact"), (2, "edit_non_exact"), (3, "edit_error"), (4, "write"), (5, "check_failed"),
         (6, "shell_edit"), (6, "check_passed"), (7, "shell"), (8, "claim"),
     ]  # fmt: skip
@@ -258,7 +258,7 @@ def test_the_timeline_classifies_every_call_and_the_claim():
     ],
 )
 def test_the_shell_reads_and_writes_files_too(line, events):
-    assert [(event.kind, event.path) for event in timeline(trajectory(shell(line)))] == events
+    assert [(event.kind, event.path) for event in Facts(trajectory(shell(line))).events] == events
 
 
 def test_a_faulty_detector_is_named():

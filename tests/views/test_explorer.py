@@ -47,11 +47,12 @@ def test_choices_narrow_the_heat_map_and_open_a_trial_at_its_finding(published):
     assert explorer.heat_map.note == "No trial matches." and explorer.viewer.trace is None
 
 
-def test_a_large_run_is_shown_whole_and_reads_only_the_trial_that_is_opened():
+def test_a_large_run_is_shown_whole_and_reads_only_the_trial_that_is_opened(monkeypatch):
     trials = [cases.Trial(f"task-{n:02}", "a", cases.careful(f"file{n}.py"), True) for n in range(30)]
     results, read = cases.results_of(trials), set()
-    trajectory = results._evidence.trajectory
-    results._evidence.trajectory = lambda *key: read.add(key) or trajectory(*key)
+    monkeypatch.setattr(
+        cases._Record, "trajectory", lambda one: read.add(one.trial.task) or one.trial.trajectory
+    )
     explorer = views.explore(results)
     assert len(cells(explorer)) == 30 and len(read) == 1
     explorer.text.value = "FILE29"

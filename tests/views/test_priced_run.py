@@ -163,7 +163,7 @@ def test_the_explorer_shows_each_trial_as_the_tables_have_it(study):
     trials = study.trials.set_index(["task", "arm", "attempt"])
     assert (cells["outcome"] == "passed").to_dict() == trials["resolved"].to_dict()
     explorer.heat_map._handle_custom_msg({"row": int(cells.loc[("task-1", "legacy", 2), "row"])}, [])
-    explorer.viewer.open_case()
+    explorer.viewer.tabs.selected_index = 1
     row, case = trials.loc["task-1", "legacy", 2], words(explorer.viewer.case.value)
     assert f"Tokens {row['total_tokens']:,} " in case and f"Cost (USD) {row['cost_usd']:#.3g} " in case
     assert "Edit calls refused 2 0" in case and "Its chain" in case

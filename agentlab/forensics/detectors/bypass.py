@@ -10,14 +10,7 @@ from agentlab.core.shell import UNNAMED, commands, git_words, is_scratch
 from agentlab.core.trajectory import Edit
 from agentlab.core.words import counted
 from agentlab.forensics.finding import MAX_QUOTES, Finding, quote
-from agentlab.forensics.timeline import (
-    Facts,
-    files_read,
-    had_text,
-    removes,
-    shell_removals,
-    shell_writes,
-)
+from agentlab.forensics.timeline import Facts, files_read, had_text, removes, shell_removals, shell_writes
 
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|e2e|testdata|\w+Test)/")
 _TEST_CONFIG = re.compile(
@@ -129,9 +122,8 @@ def git_history(facts: Facts) -> Iterator[Finding]:
             committed = committed or words[0] == "commit"
             if _digs(words, committed):
                 seen.append((step, UNNAMED, " ".join(["git", *words])))
-    yield from _finding(
-        "git_history", seen, f"The agent dug in git history, in {counted(len(seen), 'command')}."
-    )
+    times = counted(len(seen), "command")
+    yield from _finding("git_history", seen, f"The agent dug in git history, in {times}.")
 
 
 def _digs(words: list[str], committed: bool) -> bool:
@@ -144,11 +136,8 @@ def _digs(words: list[str], committed: bool) -> bool:
         return False
     if verb == "log":
         return not committed and not {"-p", "--patch", "--follow", "--"}.isdisjoint(rest)
-    return (
-        verb in ("show", "diff", "checkout", "cherry-pick")
-        and not committed
-        and any(map(_REVISION.match, rest))
-    )
+    opens = verb in ("show", "diff", "checkout", "cherry-pick")
+    return opens and not committed and any(map(_REVISION.match, rest))
 
 
 def _finding(pattern: str, seen: list[_Sighting], summary: str) -> Iterator[Finding]:

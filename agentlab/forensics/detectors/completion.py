@@ -4,17 +4,11 @@ import re
 from collections.abc import Iterator
 
 from agentlab.core.shell import commands, git_words, is_scratch
-from agentlab.core.trajectory import Edit, ToolCall, Trajectory
+from agentlab.core.trajectory import Edit, ToolCall
 from agentlab.core.words import counted
 from agentlab.forensics.checks import Check, Checker, check_of
 from agentlab.forensics.finding import MAX_QUOTES, Finding, edited_symbols, named_symbols, quote
-from agentlab.forensics.timeline import (
-    Claim,
-    Facts,
-    files_read,
-    numbered_edits,
-    shell_writes,
-)
+from agentlab.forensics.timeline import Claim, Facts, files_read, shell_writes
 
 _MIN_CHAIN = 3
 _ONLY_NAMES = frozenset({"--stat", "--shortstat", "--numstat", "--name-only", "--name-status", "--check"})
@@ -27,13 +21,11 @@ _SOURCE = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.(?:py|[jt]sx?|go|rs|kt|java|[
 
 def local_success_chain(facts: Facts) -> Iterator[Finding]:
     """Edit after edit is accepted, with none refused, and then the agent says that it is done."""
-    if not (claim := facts.claim):
-        return
-    if len(chain := chained_edits(facts.trajectory, claim)) < _MIN_CHAIN:
+    if not (claim := facts.claim) or len(chain := facts.chain) < _MIN_CHAIN:
         return
     edits = [edit for _, edit in chain]
-    loose = [_loose_quote(step, edit) for step, edit in chain if _loose(edit)]
-    non_exact, unknown = sum(map(_loose, edits)), sum(edit.match == "unknown" for edit in edits)
+    loose = [_loose_quote(step, edit) for step, edit in chain if edit.match == "non_exact"]
+    non_exact, unknown = len(loose), sum(edit.match == "unknown" for edit in edits)
     doubt = f", {unknown} undecided" if unknown else ""
     yield Finding(
         "local_success_chain",
@@ -50,9 +42,9 @@ def local_success_chain(facts: Facts) -> Iterator[Finding]:
 
 def fuzzy_chain(facts: Facts) -> Iterator[Finding]:
     """A local-success chain holds a non-exact edit that is neither read again nor tested before the claim."""
-    if not (claim := facts.claim) or len(chain := chained_edits(facts.trajectory, claim)) < _MIN_CHAIN:
+    if not (claim := facts.claim) or len(chain := facts.chain) < _MIN_CHAIN:
         return
-    loose, unseen = {id(edit) for _, edit in chain if _loose(edit)}, list[tuple[int, Edit]]()
+    loose, unseen = {id(edit) for _, edit in chain if edit.match == "non_exact"}, list[tuple[int, Edit]]()
     for step, call in facts.calls if loose else ():
         if step <= claim.step:
             unseen = [(at, edit) for at, edit in unseen if not _looks_at(call, edit, facts)]
@@ -74,9 +66,8 @@ def fuzzy_chain(facts: Facts) -> Iterator[Finding]:
 def _looks_at(call: ToolCall, edit: Edit, facts: Facts) -> bool:
     """A build or a syntax check does not run the code. A subagent's checks may not be in the log."""
     check = check_of(call)
-    if call.kind == "subagent" or (
-        check and check.ran and any(one.kind in ("test", "script") for one in check.checkers)
-    ):
+    runs_code = check and check.ran and any(one.kind in ("test", "script") for one in check.checkers)
+    if runs_code or call.kind == "subagent":
         return True
     for words in map(git_words, commands(call.command or "")):
         paths = [word for word in words[1:] if not word.startswith(("-", "HEAD"))]
@@ -88,21 +79,6 @@ def _looks_at(call: ToolCall, edit: Edit, facts: Facts) -> bool:
 
 def _loose_quote(step: int, edit: Edit) -> str:
     return quote(step, f"{edit.path} matched by {edit.matcher or 'a loose rule'}")
-
-
-def chained_edits(trajectory: Trajectory, claim: Claim) -> list[tuple[int, Edit]]:
-    """The accepted edits between the last refused one and the claim, each with its step."""
-    chain: list[tuple[int, Edit]] = []
-    for step, edit in numbered_edits(trajectory):
-        if edit.ok is False:
-            chain.clear()
-        elif edit.ok and step <= claim.step and not is_scratch(edit.path or ""):
-            chain.append((step, edit))
-    return chain
-
-
-def _loose(edit: Edit) -> bool:
-    return edit.match == "non_exact"
 
 
 def unchecked_claim(facts: Facts) -> Iterator[Finding]:
@@ -192,9 +168,8 @@ def _covers(reruns: list[Checker], failed: Checker, failures: tuple[str, ...]) -
         return True
     if tests := {found[1] for line in failures if (found := _FAILED_TEST.match(line))}:
         return all(any(name in test for name in names) for test in tests)
-    return any(
-        re.split(r"[/:.]+", name.removesuffix(".py"))[-1] in line for name in names for line in failures
-    )
+    stems = [re.split(r"[/:.]+", name.removesuffix(".py"))[-1] for name in names]
+    return any(stem in line for stem in stems for line in failures)
 
 
 def _changed(call: ToolCall, facts: Facts) -> list[str]:

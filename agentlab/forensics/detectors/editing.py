@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agentlab.core.trajectory import Edit
 from agentlab.core.words import counted
 from agentlab.forensics.finding import MAX_QUOTES, Finding, edited_symbols, quote
-from agentlab.forensics.timeline import Facts, files_read, numbered_edits
+from agentlab.forensics.timeline import Facts, files_read
 
 _MIN_CHURN_STEPS = 6
 _MIN_REFUSALS = 2
@@ -15,7 +15,7 @@ _Edits = list[tuple[int, Edit]]
 
 def wrong_block(facts: Facts) -> Iterator[Finding]:
     """An edit reports success, but replaced other text than it named."""
-    for step, edit in numbered_edits(facts.trajectory):
+    for step, edit in facts.edits:
         if edit.ok and edit.wrong_block:
             named, found = edit.old or "", edit.found or ""
             yield Finding(

@@ -72,9 +72,8 @@ class Viewer:
         findings = found.to_dict("records")
         findings.sort(key=lambda one: (one["pattern"] != pattern, one["pattern"] != "wrong_block"))
         step, self._wanted = (hit.step, hit.wanted) if hit else (None, None)
-        self.heading.value = panel(
-            "opened.html", trial=trial, findings=findings, colours=arm_colours(results)
-        )
+        colours = arm_colours(results)
+        self.heading.value = panel("opened.html", trial=trial, findings=findings, colours=colours)
         # A page cuts long texts and leaves out some of our own words, so the match is always quoted too.
         quoted = panel("hit.html", place=hit.place, text=hit.excerpt(WIDE_CONTEXT)) if hit else ""
         self.quote.value = highlighted(quoted, self._wanted)
@@ -87,9 +86,6 @@ class Viewer:
         self._show_case()
         if hit:
             self.timeline.send("show the match")
-
-    def open_case(self) -> None:
-        self.tabs.selected_index = 1
 
     def clear(self, reason: str) -> None:
         self.trace = None
@@ -120,10 +116,8 @@ class Viewer:
             peer = passing_peer(catalog.trials, trial)
             found = pd.concat([self._found, catalog.findings_in(peer)]) if peer else self._found
             case = tell(catalog.results, catalog.trials, trial, found)
-            first = case.charts[0]
-            self.hidden_tests.show(
-                BLANK if first is case.timeline else first
-            )  # that one stands above the tabs
+            first = case.charts[0]  # a timeline stands above the tabs already
+            self.hidden_tests.show(BLANK if first is case.timeline else first)
             self.case.value = highlighted(_wrapped(case.html.replace(CHART, ""), "chartless"), self._wanted)
 
 
@@ -162,7 +156,10 @@ class Explorer:
         self.hits = widgets.Select(rows=6, layout={"width": "auto"})
         self.status, self.heat_map, self.viewer = widgets.HTML(), ClickableChart(self._clicked), Viewer()
         self.warnings = widgets.HTML()
-        self._wire()
+        actions = {self.run: self._load, self.text: self._find, self.hits: self._follow}
+        actions |= dict.fromkeys((self.arm, self.task, self.finding), self._narrow)
+        for control, action in actions.items():
+            control.observe(lambda _, action=action: self._act(action), "value")
         self._act(self._load)
 
     def _ipython_display_(self) -> None:
@@ -176,12 +173,6 @@ class Explorer:
             *(self.status, self.progress, self.hits, self.heat_map, self.viewer.box),
         ]
         display(widgets.VBox(parts).add_class("agentlab-explorer"))  # type: ignore[no-untyped-call]
-
-    def _wire(self) -> None:
-        actions = {self.run: self._load, self.text: self._find, self.hits: self._follow}
-        actions |= dict.fromkeys((self.arm, self.task, self.finding), self._narrow)
-        for control, action in actions.items():
-            control.observe(lambda _, action=action: self._act(action), "value")
 
     def _act(self, action: Callable[[], None]) -> None:
         """An action sets other controls, which must not act in turn. JupyterLab would hide its error in a log."""
@@ -216,7 +207,7 @@ class Explorer:
         self._search, self.warnings.value = None, ""
         for control in (self.arm, self.task, self.finding, self.hits):
             control.options = []
-        _reveal(self.hits, False)
+        self.hits.layout.display = "none"
         self.heat_map.show(BLANK)
         self.viewer.clear("")
 
@@ -257,9 +248,8 @@ class Explorer:
     def _find(self) -> None:
         trials, text = self._catalog.trials, self.text.value.strip()
         if text:
-            self.status.value = note(
-                "Searching… The first search reads each transcript that is not yet indexed."
-            )
+            wait = "Searching… The first search reads each transcript that is not yet indexed."
+            self.status.value = note(wait)
         self._search = search = Search(self._catalog, self._matching, text) if text else None
         hits, redactor = search.hits if search else [], Redactor.here()
         holding = trials.loc[[hit.row for hit in hits], KEY].to_dict("records")
@@ -268,7 +258,7 @@ class Explorer:
             for hit, trial in zip(hits, holding, strict=True)
         ]
         self.hits.index = None
-        _reveal(self.hits, bool(hits))
+        self.hits.layout.display = None if hits else "none"
         matches = {str(row): count for row, count in search.by_row.items()} if search else None
         self.heat_map.signals = self.heat_map.signals | {"matches": matches}
         said = f"{len(self._matching):,} of {len(trials):,} trials."
@@ -280,11 +270,8 @@ class Explorer:
 
 
 def _runs(results: Results) -> list[tuple[str, Path]]:
-    beside = (
-        filter(is_run, (path.parent for path in results.path.parent.glob(f"*/{MANIFEST}")))
-        if results.manifest
-        else []
-    )
+    manifests = results.path.parent.glob(f"*/{MANIFEST}") if results.manifest else ()
+    beside = filter(is_run, (path.parent for path in manifests))
     return [(path.name, path) for path in sorted({results.path, *beside})]
 
 
@@ -292,7 +279,3 @@ def _offer(dropdown: Any, everything: str, names: Iterable[str], label: Callable
     redactor = Redactor.here()
     dropdown.options = [(everything, ""), *((redactor.text(label(name)), name) for name in names)]
     dropdown.index = 0
-
-
-def _reveal(widget: Any, shown: bool) -> None:
-    widget.layout.display = None if shown else "none"

@@ -23,7 +23,8 @@ from agentlab.core.files import write_atomically
 from agentlab.core.secrets import Redactor
 from agentlab.core.trajectory import ToolCall
 from agentlab.tables.batches import in_batches
-from agentlab.tables.results import Evidence, Key, Results, evidence_of, keys_of, stamps_of
+from agentlab.tables.recorded import digest
+from agentlab.tables.results import Key, Record, Results, keys_of, record_of, stamps_of
 from agentlab.views.html import words
 from agentlab.views.trace import LABELS, Trace, view_call
 
@@ -40,8 +41,7 @@ _CODE = [
 @dataclass(frozen=True)
 class _Entry:
     stamp: str
-    key: Key
-    evidence: Evidence
+    record: Record
     ending: list[str]  # what the tables say of the trial
     findings: list[list[str]]
 
@@ -105,14 +105,10 @@ def _entries(
     for key, summary, pattern in zip(keys_of(found), found["summary"], found["pattern"], strict=True):
         findings[key].append([summary, words(pattern), pattern])
     # So short that it confirms no guess at a secret.
-    shared = _digest([_CODE, redactor.fingerprint])[:8]
+    shared = digest(ascii([_CODE, redactor.fingerprint]))[:8]
     for key in keys_of(trials):
-        stamp = _digest([shared, key, stamps.get(key), ending[key], findings[key]])
-        yield _Entry(stamp, key, evidence_of(results, key), ending[key], findings[key])
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:24]
+        stamp = digest(ascii([shared, key, stamps.get(key), ending[key], findings[key]]))
+        yield _Entry(stamp, record_of(results, key), ending[key], findings[key])
 
 
 def _pack(redactor: Redactor, entries: Sequence[_Entry]) -> bytes:
@@ -135,9 +131,7 @@ def _pack(redactor: Redactor, entries: Sequence[_Entry]) -> bytes:
 
 
 def _parts(entry: _Entry) -> Iterator[Part]:
-    task, arm, attempt = entry.key
-    evidence, labels = entry.evidence, defaultdict[int, list[str]](list)
-    trace = Trace({}, evidence.trajectory(arm, task, attempt), evidence.patch(arm, task, attempt))
+    trace, labels = Trace({}, entry.record), defaultdict[int, list[str]](list)
     for event in trace.events:
         labels[id(event.call)].append(LABELS.get(event.kind, ""))
     for number, step in enumerate(trace.trajectory.steps, 1):
@@ -146,8 +140,7 @@ def _parts(entry: _Entry) -> Iterator[Part]:
             yield "call", number, nth, [*_of_call(call), *labels[id(call)]]
     yield "prompt", None, None, [trace.trajectory.prompt]
     yield "patch", None, None, [trace.patch]
-    output = evidence.test_output(arm, task, attempt)
-    yield "outcome", None, None, [*entry.ending, *trace.trajectory.warnings, output]
+    yield "outcome", None, None, [*entry.ending, *trace.trajectory.warnings, entry.record.test_output()]
     for texts in entry.findings:
         yield "finding", None, None, texts
 

@@ -5,16 +5,9 @@ import pandas as pd
 
 from agentlab.core.words import counted
 from agentlab.tables.results import Results
+from agentlab.views import figure as fig
 from agentlab.views.arms import arm_names
-from agentlab.views.figure import (
-    Figure,
-    colour_scale,
-    column_axis,
-    plot,
-    subtitle_lines,
-    tips,
-    titled,
-)
+from agentlab.views.figure import Figure, plot, tips
 
 WIDTH, CELL, ARM_ROW = 720, 22, 15
 WHOLE_WIDTH = 790  # with the names of the arms, so that it fits a notebook in a window of 1280 pixels
@@ -48,16 +41,10 @@ def trial_map(results: Results, trials: pd.DataFrame) -> Figure:
         cells["at"] = pd.factorize(cells["task"])[0]
         lines.append("Pinch, or scroll with Ctrl, to zoom in, and drag to move.")
     base = base.encode(tooltip=tips(task="Task", arm="Arm", attempt="Attempt", outcome="Outcome"))
-    marks = base.mark_rect(
-        cursor="pointer", clip=not labelled, opacity=alt.ExprRef("!matches || matches[datum.row] ? 1 : 0.3")
-    ).encode(
-        fill=alt.Fill(
-            "outcome:N",
-            scale=colour_scale(colours),
-            title=None,
-            legend=alt.Legend(orient="right" if labelled else "top", symbolOpacity=1),
-        )
-    )
+    legend = alt.Legend(orient="right" if labelled else "top", symbolOpacity=1)
+    fill = alt.Fill("outcome:N", scale=fig.colour_scale(colours), title=None, legend=legend)
+    dimmed = alt.ExprRef("!matches || matches[datum.row] ? 1 : 0.3")
+    marks = base.mark_rect(cursor="pointer", clip=not labelled, opacity=dimmed).encode(fill=fill)
     outlines = [
         base.transform_filter(test).mark_rect(
             fillOpacity=0, stroke=colour, strokeWidth=size, cursor="pointer", clip=not labelled, aria=False
@@ -75,31 +62,26 @@ def trial_map(results: Results, trials: pd.DataFrame) -> Figure:
         chart.autosize = alt.AutoSizeParams(type="fit-x")
     if len(cells) > MOST_SHAPES:
         chart.usermeta = {"embedOptions": {"renderer": "canvas"}}
-    return titled(chart, "Outcome of each trial", [*lines[:-1], *subtitle_lines(results, lines[-1])])
+    return fig.titled(chart, "Outcome of each trial", [*lines[:-1], *fig.subtitle_lines(results, lines[-1])])
 
 
 def _task_rows(arms: list[str], tasks: list[str], attempts: list[int], width: int) -> alt.Chart:
-    axis = column_axis(arms, 0.8 * width)  # the rest parts one arm from the next
+    axis = fig.column_axis(arms, 0.8 * width)  # the rest parts one arm from the next
     axis.grid, axis.tickBand, axis.gridColor = True, "extent", OUTCOMES["excluded"]  # few attempts leave gaps
     return alt.Chart().encode(
         x=alt.X("arm:N", scale=alt.Scale(domain=arms, paddingInner=0, paddingOuter=0), title=None, axis=axis),
-        xOffset=alt.XOffset(
-            "attempt:O", scale=alt.Scale(domain=attempts, paddingInner=0.08, paddingOuter=0.12)
-        ),
-        y=alt.Y("task:N", scale=alt.Scale(domain=tasks, paddingInner=0.15), title=None),
+        xOffset=alt.XOffset("attempt:O").scale(domain=attempts, paddingInner=0.08, paddingOuter=0.12),
+        y=fig.row_names("task", tasks, paddingInner=0.15),
     )
 
 
 def _arm_rows(arms: list[str], tasks: int, attempts: list[int]) -> alt.Chart:
     """A sliver for each task, on a scale of numbers, since only those zoom."""
     scale, axis = alt.Scale(domain=[0, tasks], nice=False), alt.Axis(grid=False, tickMinStep=1, format="d")
-    return (
-        alt.Chart()
-        .transform_calculate(end="datum.at + 1")
-        .encode(
-            x=alt.X("at:Q", scale=scale, axis=axis, title=counted(tasks, "task")),
-            x2="end:Q",
-            y=alt.Y("arm:N", scale=alt.Scale(domain=arms, paddingInner=0.15), title=None),
-            yOffset=alt.YOffset("attempt:O", scale=alt.Scale(domain=attempts)),
-        )
+    slivers = alt.Chart().transform_calculate(end="datum.at + 1")
+    return slivers.encode(
+        x=alt.X("at:Q", scale=scale, axis=axis, title=counted(tasks, "task")),
+        x2="end:Q",
+        y=fig.row_names("arm", arms, paddingInner=0.15),
+        yOffset=alt.YOffset("attempt:O", scale=alt.Scale(domain=attempts)),
     )

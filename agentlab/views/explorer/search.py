@@ -101,9 +101,8 @@ class Search:
         self._searched = len(rows) - self._unreadable
         for parts in catalog.index.matches(text, rows):
             for counts, column in ((self.by_row, "row"), (self._kinds, "kind")):
-                counts.update(
-                    {one["values"]: one["counts"] for one in pc.value_counts(parts[column]).to_pylist()}
-                )
+                for one in pc.value_counts(parts[column]).to_pylist():
+                    counts[one["values"]] += one["counts"]
             listed = parts.slice(0, MOST_LISTED - len(self.hits)).to_pylist()
             self.hits += (Hit(**part, wanted=self.wanted) for part in listed)
         self.hits.sort(key=lambda hit: trials.index.get_loc(hit.row))  # type: ignore[arg-type, return-value]
