@@ -4,8 +4,11 @@ from math import comb, nan
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from agentlab.stats.intervals import ALPHA, Difference, Estimate, Floats, is_constant, paired_test
+from agentlab.stats.intervals import ALPHA, Difference, Estimate, Floats, bisect, is_constant, paired_test
+
+_EVEN_STEPS = (np.arange(4000) + 0.5) / 4000
 
 
 def one_trial(*sides: pd.DataFrame) -> tuple[str, int] | None:
@@ -19,18 +22,18 @@ def one_trial(*sides: pd.DataFrame) -> tuple[str, int] | None:
 
 
 def within_trial(arm: Floats, control: Floats, *, passes: bool, alpha: float = ALPHA) -> Difference:
-    """Forks of one trial are independent. Fisher's test and Newcombe's interval for passes, else Welch's."""
+    """Forks of one trial are independent. Passes get Fisher's test and its interval, and amounts Welch's."""
     from scipy import stats
-    from statsmodels.stats.proportion import confint_proportions_2indep
 
     if not len(arm) or not len(control):
         return Difference()
     diff, low, high = float(arm.mean() - control.mean()), nan, nan
     luck = min(1.0, 2 / comb(len(arm) + len(control), len(arm)))  # that the two would not overlap at all
     if passes:
-        counts = [(int(side.sum()), len(side)) for side in (arm, control)]
-        p = float(stats.fisher_exact(np.array([[won, tried - won] for won, tried in counts])).pvalue)
-        low, high = confint_proportions_2indep(*counts[0], *counts[1], method="newcomb", alpha=alpha)
+        counts = [(int(side.sum()), int((1 - side).sum())) for side in (arm, control)]
+        tails = (stats.fisher_exact(np.array(counts), side).pvalue for side in ("less", "greater"))
+        p = min(1.0, 2 * float(min(tails)))
+        low, high = _lowest_gain(*counts, alpha=alpha), -_lowest_gain(*counts[::-1], alpha=alpha)
     elif is_constant(arm) and is_constant(control):
         p = 1.0 if is_constant(np.concatenate([arm, control])) else luck
     elif min(len(arm), len(control)) < 2:
@@ -41,9 +44,24 @@ def within_trial(arm: Floats, control: Floats, *, passes: bool, alpha: float = A
         means = CompareMeans.from_data(arm, control)
         p = max(float(means.ttest_ind(usevar="unequal")[1]), luck)
         low, high = means.tconfint_diff(alpha, usevar="unequal")
-    if p >= alpha and not np.isnan(low):  # the tests are the more cautious, and the two must agree
+    if p >= alpha and not np.isnan(low):  # the two must agree
         low, high = min(low, 0.0), max(high, 0.0)
     return Difference(diff, float(low), float(high), p, "one_trial")
+
+
+def _lowest_gain(arm: tuple[int, int], control: tuple[int, int], alpha: float) -> float:
+    """From passes and failures: the melded limit of Fay, Proschan and Brittain, which holds for the fewest forks too.
+
+    It is a quantile of the difference between the arm's lower Clopper-Pearson distribution and the control's upper.
+    """
+    upper = special.betaincinv(control[0] + 1, control[1], _EVEN_STEPS) if control[1] else np.ones(1)
+    if not arm[0]:
+        return -float(special.betaincinv(control[0] + 1, control[1], 1 - alpha / 2)) if control[1] else -1.0
+
+    def is_above(gain: float) -> bool:
+        return bool(special.betainc(arm[0], arm[1] + 1, np.clip(upper + gain, 0, 1)).mean() > alpha / 2)
+
+    return bisect(is_above, -1, 1, 24)
 
 
 def on_all_trials(

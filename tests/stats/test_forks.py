@@ -1,9 +1,14 @@
 """Verdicts on forks."""
 
+from itertools import product
+
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binom
 
 import agentlab as lab
+from agentlab.stats.forks import within_trial
 
 
 def forks(passes, task="t", **columns):
@@ -40,3 +45,23 @@ def test_the_effect_on_all_trials_weighs_each_task_by_how_often_it_has_the_event
     assert (row["tasks"], row["verdict"], row["diff"]) == (3, "inconclusive", pytest.approx(0.4))
     assert row["overall_diff"] == pytest.approx((0.8 + 0.2) / 2 * 2.25 / 20)
     assert row["overall_low"] < 0 < row["overall_diff"] < row["overall_high"]
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (2, 1), (3, 3), (4, 6)])
+def test_the_interval_of_one_trial_covers_the_truth_however_few_the_forks(sizes):
+    outcomes = list(product(*(range(size + 1) for size in sizes)))
+    found = [
+        within_trial(
+            *(1.0 * (np.arange(size) < won) for size, won in zip(sizes, wins, strict=True)), passes=True
+        )
+        for wins in outcomes
+    ]
+    assert all((one.p < 0.05) == (one.low > 0 or one.high < 0) for one in found)
+    for rates in product(np.linspace(0.02, 0.98, 13), repeat=2):
+        chances = binom.pmf(outcomes, sizes, rates).prod(axis=1)
+        assert chances @ [one.low <= rates[0] - rates[1] <= one.high for one in found] >= 0.95, rates
+
+
+def test_one_pass_against_one_failure_rules_out_little():
+    found = within_trial(np.ones(1), np.zeros(1), passes=True)
+    assert (found.low, found.high) == pytest.approx((0.05**0.5 - 1, 1), abs=1e-4)
