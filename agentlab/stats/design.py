@@ -56,6 +56,17 @@ def beyond_last_look(both: pd.DataFrame) -> pd.Index:
     return both.index[_numbers(both, "task_order") > reached]
 
 
+def after_the_stop(trials: pd.DataFrame) -> "pd.Series[bool]":
+    """Trials that were under way when their arm stopped. The baseline stops with the last of the others."""
+    if not {"judged_tasks", "task_order", "stopped_early"} <= set(trials):
+        return pd.Series(False, index=trials.index)
+    runs, stopped = _runs(trials), trials["stopped_early"].isin(["sure", "hopeless"])
+    last = _numbers(trials, "judged_tasks")
+    only_baseline_goes = trials["arm"].where(~stopped).groupby(runs).transform("nunique") == 1
+    of_baseline = last.groupby(runs).transform("max").where(only_baseline_goes & last.isna())
+    return _numbers(trials, "task_order") > last.where(stopped, of_baseline)
+
+
 def why_stopped(side: pd.DataFrame) -> str | None:
     reasons = side["stopped_early"].dropna() if "stopped_early" in side else ()
     return next((reason for reason in reasons if reason in ("sure", "hopeless")), None)

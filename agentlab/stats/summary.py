@@ -9,6 +9,7 @@ import pandas as pd
 
 from agentlab.core.errors import UserError
 from agentlab.stats import cautions
+from agentlab.stats.design import after_the_stop
 from agentlab.stats.intervals import Estimate, amount_interval, median_interval, rate_interval
 from agentlab.stats.repositories import repositories_of, repository_names
 from agentlab.stats.trials import (
@@ -50,6 +51,7 @@ def summarize(
     stopped = {arm: stopped_at_first_pass(rows) for arm, rows in arms.items()}
     own = {arm: list(cautions.within_arm(arm, rows, watched, stopped)) for arm, rows in arms.items()}
     names = repository_names(trials)
+    trials.loc[after_the_stop(trials) & (trials["exclusion"] == ""), "exclusion"] = "after the stop"
     records: list[dict[Any, Any]] = []
     for key, rows in trials.groupby(keys, observed=True, sort=False, dropna=False):
         arm = str(key[0])

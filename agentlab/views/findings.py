@@ -51,7 +51,9 @@ def findings(results: Results, baseline: str | None, metric: str | None) -> Find
     # What is not in the tables, or could void a verdict, comes first and is never folded away.
     pressing = list(results.warnings)
     if baseline is None and declared not in (None, used) and len(summary) > 1:
-        pressing.append(f"The experiment's baseline, {declared}, has no trials yet, so {used} stands in.")
+        pressing.append(
+            f"This run has no trial of {declared}, the experiment file's baseline, so {used} stands in."
+        )
     pressing += stack_cautions(results)
     cautions = [*pressing, *condensed([*uncounted(summary), *warned])]
     return Findings(
@@ -186,6 +188,10 @@ def study_table(results: Results) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=list(columns))
     reading = "In brackets: 95% intervals with the task as the unit. Tokens, cost and calls are per trial."
     notes = [synthetic, reading] if synthetic else [reading]
+    if summary.loc[summary["tasks"] > 0, "tasks"].nunique() > 1:
+        notes.append(
+            "The arms were scored on different tasks. The verdicts compare them on those they share."
+        )
     if k > 1:  # verdicts and charts speak of the pass rate, which a table of pass@k does not show
         graded = summary.dropna(subset="pass_at_1").to_dict("records")
         rates = ", ".join(f"{row['arm']} {row['pass_at_1']:.0%}" for row in graded)

@@ -153,3 +153,17 @@ def test_the_median_has_the_exact_interval_and_copies_add_nothing(tasks, copies)
     row = only(trials("wall_s", a=[[amount] * copies for amount in amounts]))
     expected = quantile_test(amounts).confidence_interval()
     assert (row["wall_s_median_low"], row["wall_s_median_high"]) == pytest.approx(expected, nan_ok=True)
+
+
+def test_trials_that_ended_after_their_arm_stopped_do_not_count():
+    table = pd.DataFrame(
+        {"arm": arm, "task": task, "attempt": 1, "resolved": True, "steps": 10 * task, "task_order": task}
+        for arm in ("base", "early", "late")
+        for task in (1, 2, 3, 4)
+    )
+    table["judged_tasks"] = table["arm"].map({"early": 2, "late": 3})
+    for stopped, means in [({"early"}, [25, 15, 25]), ({"early", "late"}, [20, 15, 20])]:
+        table["stopped_early"] = table["arm"].map(dict.fromkeys(stopped, "hopeless"))
+        summary = lab.summarize(table)
+        assert summary["steps_mean"].tolist() == means
+        assert summary["exclusions"][1] == "2 after the stop"

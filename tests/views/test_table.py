@@ -26,6 +26,7 @@ def test_several_attempts_give_pass_at_k(tmp_path):
     again = results.trials.assign(attempt=2, resolved=False)
     table = views.study_table(replace(results, trials=pd.concat([results.trials, again])))
     assert table["Resolved (pass@2)"][0].startswith("2 of 4")
+    assert "The arms were scored on different tasks." in table.attrs["notes"][-3]
     assert "The pass rate, of one attempt, is: legacy 25%, exact 38%" in table.attrs["notes"][-2]
 
 
