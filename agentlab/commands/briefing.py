@@ -9,7 +9,9 @@ from itertools import islice
 from statistics import fmean
 
 from agentlab.config.experiment import Experiment
+from agentlab.config.settings import RepositorySettings
 from agentlab.core.errors import UserError
+from agentlab.core.progress import say
 from agentlab.core.records import Forks
 from agentlab.core.run_folder import METRICS, RunFolder, Spend
 from agentlab.core.trajectory import Usage
@@ -18,7 +20,7 @@ from agentlab.runner.arm import PreparedArm
 from agentlab.runner.design import GRADED_METRICS
 from agentlab.runner.executor import vet
 from agentlab.runner.manifest import at_run_prices, extended_manifest
-from agentlab.runner.plan import Plan, Trial, make_plan
+from agentlab.runner.plan import Plan, Trial, make_plan, prepare_arms
 from agentlab.stats.planning import MOST_ATTEMPTS, POWER, outlook, smallest_design
 from agentlab.stats.power import MOST_TASKS, Population, tasks_needed
 
@@ -32,6 +34,7 @@ EXTENDED = (
     "the run grew after its results could be seen, so its verdicts take stronger evidence. "
     "A run that names `planned_tasks` at its start may grow to that size freely"
 )
+GUESS = "a guess from typical token counts, which can be wrong several times over"
 ANYWAY = "To run it anyway, add `--pilot`."
 REHEARSAL = "rehearsal (a script: it costs nothing, and says nothing about real models)"
 
@@ -65,7 +68,22 @@ def checked_plan(experiment: Experiment, *, dry_run: bool = False) -> Plan:
     check_metric(experiment)
     if experiment.repository and experiment.repository.describe and not dry_run:  # mining itself would spend
         _refuse(_too_small(experiment, len(experiment.arms), experiment.repository.limit, sequential=False))
+    if experiment.repository and not experiment.settings.tasks and dry_run:
+        say(_before_mining(experiment, experiment.repository))
     return checked(make_plan(experiment, dry_run=dry_run), dry_run=dry_run)
+
+
+def _before_mining(experiment: Experiment, repository: RepositorySettings) -> str:
+    """Mining can take an hour, and the price may already decide against the run."""
+    arms, settings, tasks = prepare_arms(experiment), experiment.settings, repository.limit
+    costs = [_typical_cost(arm, large=repository.image is not None) for arm in arms]
+    found = outlook(len(arms), tasks, settings.attempts, sequential=bool(settings.stop_early))
+    if not experiment.model.synthetic and None not in costs:
+        found = f"About ${sum(filter(None, costs)) * tasks * settings.attempts:,.2f} ({GUESS}). {found}"
+    return (
+        f"If the repository gives {counted(tasks, 'task')}: {found}\n"
+        "Mining them is free. Ctrl-C stops it, and keeps the tasks that it has made."
+    )
 
 
 def check_metric(experiment: Experiment) -> None:
@@ -209,7 +227,7 @@ def _estimate(plan: Plan, missing: list[Trial]) -> tuple[float | None, str]:
         return fmean(rests) * len(missing), "from what the trials cost after that step; the replay is free"
     if (guessed := _guess(untried)) is None:
         return None, "unknown: the model has no price"
-    return guessed + known, "a guess from typical token counts, which can be wrong several times over"
+    return guessed + known, GUESS
 
 
 def _cost_in_words(plan: Plan, cost: float, basis: str, left: float) -> str:
@@ -235,10 +253,15 @@ def _guess(missing: list[Trial]) -> float | None:
     each: dict[tuple[str, bool], float | None] = {}
     total = 0.0
     for trial in missing:
-        pricer, large = trial.arm.pricer, trial.task.start.image is not None
+        large = trial.task.start.image is not None
         if (key := (trial.arm.name, large)) not in each:
-            each[key] = pricer.cost(REQUEST[large]) if pricer else None
+            each[key] = _typical_cost(trial.arm, large=large)
         if (cost := each[key]) is None:
             return None
-        total += cost * REQUESTS[large]
+        total += cost
     return total
+
+
+def _typical_cost(arm: PreparedArm, *, large: bool) -> float | None:
+    cost = arm.pricer.cost(REQUEST[large]) if arm.pricer else None
+    return None if cost is None else cost * REQUESTS[large]

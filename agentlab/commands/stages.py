@@ -55,10 +55,7 @@ def run(experiment: str | Path | None = None, *, dry_run: bool = False, **parame
         return plan.folder.path
     carry_out(plan, _judge)
     if plan.folder.exists():
-        say(
-            f"The trials are in {plan.folder.path}. "
-            "`agentlab evaluate` with that folder grades them and prints the table."
-        )
+        say(f"The trials are in {plan.folder.path}. The next stage, `evaluate`, grades them.")
     return plan.folder.path
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -12,6 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from dateutil import parser as dates
 from filelock import FileLock, Timeout
+from tqdm import tqdm
 
 from agentlab import sandbox
 from agentlab.config.experiment import Experiment
@@ -76,7 +78,7 @@ def mine_for(
                 miner.describe(describer, records)
     if not any(record.kept for record in records):
         raise UserError(_why_none(repository, records))
-    say(_account(records))
+    say(_account(records, wanted))
     return records
 
 
@@ -146,6 +148,7 @@ class _Miner:
         """In the history's order, however many run at once, and never more than could still be needed."""
         waiting: deque[Future[MinedCommit] | MinedCommit] = deque()
         limit, kept, setbacks = self._repository.settings.limit, 0, 0.0
+        began, new = time.monotonic(), 0
         with grading_pool(open_sandbox, jobs) as (pool, opener):
             while kept < limit and setbacks < 1:
                 hopeful = sum(isinstance(each, Future) or each.kept for each in waiting)
@@ -160,8 +163,8 @@ class _Miner:
                 record = first.result() if isinstance(first := waiting.popleft(), Future) else first
                 kept += record.kept
                 if isinstance(first, Future):
-                    subject = "".join(filter(str.isprintable, record.subject[:60]))
-                    say(f"[{kept}/{limit}] {record.commit[:8]} {subject}: {record.reason or 'kept'}")
+                    new += record.kept
+                    say(_progress(record, kept, limit, (time.monotonic() - began) / new if new else None))
                 ran = record.task or record.reason in (validation.PASS_BEFORE, validation.FLAKY)
                 setbacks = 0 if ran else setbacks + _SETBACKS.get(str(record.reason), 0)
                 yield record
@@ -262,12 +265,25 @@ def _date(text: str | None) -> datetime:
     return date if date.tzinfo else date.replace(tzinfo=UTC)
 
 
-def _account(records: list[MinedCommit]) -> str:
+def _progress(record: MinedCommit, kept: int, limit: int, seconds_each: float | None) -> str:
+    subject = "".join(filter(str.isprintable, record.subject[:60]))
+    left = f"  ({tqdm.format_interval(seconds_each * (limit - kept))} left)" if seconds_each else ""
+    return f"[{kept}/{limit}] {record.commit[:8]} {subject}: {record.reason or 'kept'}{left}"
+
+
+def _account(records: list[MinedCommit], settings: RepositorySettings) -> str:
     """The funnel, for a terminal."""
     candidates = [record for record in records if record.candidate]
-    lines = [f"{len(records):>5} commits", f"{len(candidates):>5} change both source and tests"]
+    lines = [
+        f"{len(records):>5} commits",
+        f"{len(candidates):>5} change both source and tests{_having(settings)}",
+    ]
     (_, kept), *rejected = funnel(candidates)
     return "\n".join([*lines, *(f"{-count:>5}   {reason}" for reason, count in rejected), f"{kept:>5} tasks"])
+
+
+def _having(settings: RepositorySettings) -> str:
+    return f" and already had {' or '.join(settings.having)}" if settings.having else ""
 
 
 def _why_none(repository: Repository, records: list[MinedCommit]) -> str:
@@ -275,10 +291,9 @@ def _why_none(repository: Repository, records: list[MinedCommit]) -> str:
     if not candidates:
         narrowed = " or ".join(repr(name) for name in ("since", "path", "having") if getattr(settings, name))
         fix = f"Widen {narrowed}." if narrowed else "Give a repository whose fixes come with tests."
-        has = f" and starts with {' or '.join(settings.having)}" if settings.having else ""
-        return f"no commit of {repository.label} changes both source and tests{has}. {fix}"
+        return f"no commit of {repository.label} changes both source and tests{_having(settings)}. {fix}"
     commonest = Counter(record.reason for record in candidates).most_common()[0][0]
     first = next(record for record in candidates if record.reason == commonest)
     detail = first.detail or "A task needs a commit whose tests fail without its change to the source."
     example = f"{first.commit[:8]}: {commonest}. {detail}"
-    return f"no commit of {repository.label} gives a task.\n{_account(records)}\n{example}"
+    return f"no commit of {repository.label} gives a task.\n{_account(records, settings)}\n{example}"

@@ -1,6 +1,7 @@
 """A study on a repository, from the command to the site."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -70,3 +71,11 @@ def test_a_bad_arm_is_refused_before_mining_and_a_mining_flag_needs_a_repository
     assert not (project / "data" / "tasks").exists()
     with pytest.raises(lab.UserError, match="'limit' is for mining a repository"):
         lab.run(limit=3)
+
+
+def test_a_dry_run_gives_the_price_before_it_mines(history, endpoint, capfd):
+    history.fix("a")
+    lab.run(repo=history.folder, limit=1, **QUICK | {"model": "deepseek/deepseek-flash"}, dry_run=True)
+    before, _, after = capfd.readouterr().err.partition("[1/1]")
+    price = re.search(r"If the repository gives 1 task: About (\$[\d.]+) ", before)[1]
+    assert f"will cost   about {price} " in after
