@@ -47,7 +47,9 @@ _KEY_HINTS = (
 _LABEL_HINT = re.compile(r"""(?:key|token|secret|password)\\?["']?\s{0,3}[:=]|bearer |on: bas""")
 _HOME_HINTS = ("home", "Users", "/root")
 # Colour codes, control characters, and what UTF-8 or an SVG cannot hold.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff](?:(?<=\x1b)\[[0-9;?]*[A-Za-z])?")
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff](?:(?<=\x1b)\[[0-9;?]*[A-Za-z])?"
+)
 
 
 class Masker:

@@ -120,8 +120,8 @@ def _whole(value: object) -> object:
 
 
 @cache  # each trial asks, and pydantic takes milliseconds
-def _json_schema(arguments: type[BaseModel]) -> Json:
-    return arguments.model_json_schema()
+def _json_schema(arguments: Any) -> Json:
+    return dict(arguments.model_json_schema())
 
 
 def _plain(schema: Json, definitions: Json) -> Json:

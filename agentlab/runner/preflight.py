@@ -229,7 +229,7 @@ def account(arms: Mapping[str, Preflight], baseline: str | None, new: Collection
     baseline = baseline if baseline and baseline in arms else next(iter(arms))
     for name in sorted(new, key=lambda name: name != baseline):
         arm = arms[name]
-        nothing = " nothing that shows" if arm.config_hash else " no config of its own"
+        nothing = " no instruction file, skill or plugin" if arm.config_hash else " no config of its own"
         loaded = arm.loaded | ({"workspace": arm.from_workspace} if arm.from_workspace else {})
         yield f"{name} loaded:" + ("" if loaded else nothing)
         yield from (f"  {kind:<13} {some(names)}" for kind, names in loaded.items())

@@ -101,16 +101,16 @@ def outlook(
     source = "an assumed"
     if seen.population:
         source = "the synthetic rehearsal's" if seen.synthetic else "the pilot's"
-    basis = f"from {source} {population.rate:.0%}"
+    basis = f"in pass rate, from {source} {population.rate:.0%}"
     for sign in (1, -1):
         effect = detectable(population, arms, tasks, min(attempts, MOST_ATTEMPTS), POWER, sign)
         if not isnan(effect):
             rest = "Smaller effects" if sign > 0 else "Smaller drops, and any gain,"
             return (
-                f"{design} can detect {_change(effect)} in pass rate, {basis}, 4 times in 5. "
+                f"{design} can detect {_change(effect)} {basis}, with a chance of {POWER:.0%}. "
                 f"{rest} will more often be inconclusive."
             )
-    return f"{design} are too few to detect any change in pass rate, {basis}, 4 times in 5. Add tasks."
+    return f"{design} are too few to detect any change {basis}, with a chance of {POWER:.0%}. Add tasks."
 
 
 def smallest_design(arms: int, *, sequential: bool = False) -> int:

@@ -1,11 +1,13 @@
 """A report's first screen: what was asked, the one answer with its reason, and what to do next."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan
 
+from agentlab.core.records import Manifest
 from agentlab.core.words import counted, number, with_and
-from agentlab.stats.intervals import fewest_tasks
+from agentlab.stats.planning import smallest_design
 from agentlab.stats.sentences import RELATIONS, Row, change, gap_text, margin_text
 from agentlab.stats.trials import Metric, find_metric
 from agentlab.tables.results import Results
@@ -84,7 +86,8 @@ def _locally(rows: Sequence[Row]) -> str:
 
 def _why_not(rows: Sequence[Row], metric: Metric) -> str:
     tasks = max(row["tasks"] for row in rows)
-    fewest = fewest_tasks(len(rows) + 1 if metric.kind == "rate" else 2)
+    looked = any(not isnan(row["share_of_plan"]) for row in rows)
+    fewest = smallest_design(len(rows) + 1 if metric.kind == "rate" else 2, sequential=looked)
     seen = [row["diff"] for row in rows]
     least, most = (change(gap, metric) for gap in (min(seen), max(seen)))
     observed = f"Here the differences in {metric.label} ran from {least} to {most}."
@@ -114,9 +117,9 @@ def _how_to_compare(results: Results, found: Findings) -> tuple[str, str | None]
 
 
 def _next_step(results: Results, metric: Metric, *, decided: bool) -> tuple[str, str | None]:
-    name = results.manifest.experiment if results.manifest else None
+    study = results.manifest and _same_study(results.manifest)
     if synthetic_label(results):
-        command = name and f"agentlab study {name} --repo PATH --limit 100 --model PROVIDER/ID --dry-run"
+        command = study and f"{study} --repo PATH --limit 100 --model PROVIDER/ID --dry-run"
         return "See what a real model would cost, and could show, on tasks from your own repository.", command
     if decided and results.steps.empty:
         logs = "With the trials' logs, this report would also show how they failed."
@@ -130,5 +133,12 @@ def _next_step(results: Results, metric: Metric, *, decided: bool) -> tuple[str,
     price = f", about {number(best['cost_usd'])} USD" if best["cost_usd"] > 0 else ""
     size = f"{counted(best['tasks'], 'task')} with {counted(best['attempts'], 'attempt')} each{price}"
     flags = f"--repo PATH --limit {best['tasks']} --stop-early --out NEW --dry-run"
-    command = name and f"agentlab study {name} {flags}"
+    command = study and f"{study} {flags}"
     return f"To find a change of {PLANNED_GAIN * 100:g} points, start a new run of {size}.", command
+
+
+def _same_study(manifest: Manifest) -> str:
+    """Its arms and agent are spelled out, since they may not be those of the experiment's file."""
+    agents = {arm.agent for arm in manifest.arms.values()}
+    agent = ["--agent", *agents] if len(agents) == 1 else []
+    return shlex.join(["agentlab", "study", manifest.experiment, "--arms", ",".join(manifest.arms), *agent])

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -183,8 +184,12 @@ class Article:
         return self._link(value) if name == "href" else value
 
     def _link(self, address: str) -> str | None:
-        """A link to a notebook leads to its page, if it has one."""
+        """A link to a notebook leads to its page, if it has one. No other file of the author's is on the site."""
         if not (found := _NOTEBOOK_LINK.fullmatch(address)):
+            target = self.notebook.parent / unquote(address.partition("#")[0])
+            if os.path.isfile(target):  # noqa: PTH113 (pathlib's raises for a long address)
+                self._leave_out("a link to a file that is not published")
+                return None
             return None if address.lstrip().lower().startswith("data:") else address
         page = self.pages.get(Path(unquote(found[1])).name)
         return page and quote(page) + (found[2] or "")

@@ -224,3 +224,10 @@ def test_tags_remove_cells_and_a_rehearsal_is_labelled_even_then(tmp_path):
     )
     assert [part.kind for part in article.parts] == ["text", "code"]
     assert (article.title, article.summary) == ("a", "kept") and "Synthetic" in article.synthetic
+
+
+def test_a_link_to_a_file_that_stays_behind_is_no_link(tmp_path):
+    (tmp_path / "notes.md").touch()
+    article = shown(tmp_path, new_markdown_cell("[mine](notes.md#top) [up](../index.html) [here](#top)"))
+    assert re.findall('href="(.*?)"', article.parts[0].content.html) == ["../index.html", "#top"]
+    assert article.left_out == ["a link to a file that is not published"]
