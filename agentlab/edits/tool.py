@@ -84,7 +84,8 @@ class BoundTool:
 
     @property
     def spec(self) -> ToolSpec:
-        schema = _json_schema(self.tool.arguments)
+        arguments: Any = self.tool.arguments  # mypy takes no class for hashable
+        schema = _json_schema(arguments)
         spec = ToolSpec(self.name, self.tool.description, _plain(schema, schema.get("$defs", {})))
         if self.tool.compose:
             spec = self.tool.compose(spec, self)
@@ -120,8 +121,8 @@ def _whole(value: object) -> object:
 
 
 @cache  # each trial asks, and pydantic takes milliseconds
-def _json_schema(arguments: Any) -> Json:
-    return dict(arguments.model_json_schema())
+def _json_schema(arguments: type[BaseModel]) -> Json:
+    return arguments.model_json_schema()
 
 
 def _plain(schema: Json, definitions: Json) -> Json:

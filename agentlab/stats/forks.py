@@ -33,7 +33,7 @@ def within_trial(arm: Floats, control: Floats, *, passes: bool, alpha: float = A
         counts = [(int(side.sum()), int((1 - side).sum())) for side in (arm, control)]
         tails = (stats.fisher_exact(np.array(counts), side).pvalue for side in ("less", "greater"))
         p = min(1.0, 2 * float(min(tails)))
-        low, high = _lowest_gain(*counts, alpha=alpha), -_lowest_gain(*counts[::-1], alpha=alpha)
+        low, high = _lowest_gain(counts[0], counts[1], alpha), -_lowest_gain(counts[1], counts[0], alpha)
     elif is_constant(arm) and is_constant(control):
         p = 1.0 if is_constant(np.concatenate([arm, control])) else luck
     elif min(len(arm), len(control)) < 2:

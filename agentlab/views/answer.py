@@ -117,7 +117,7 @@ def _how_to_compare(results: Results, found: Findings) -> tuple[str, str | None]
 
 
 def _next_step(results: Results, metric: Metric, *, decided: bool) -> tuple[str, str | None]:
-    study = results.manifest and _same_study(results.manifest)
+    study = _same_study(results.manifest) if results.manifest else None
     if synthetic_label(results):
         command = study and f"{study} --repo PATH --limit 100 --model PROVIDER/ID --dry-run"
         return "See what a real model would cost, and could show, on tasks from your own repository.", command
