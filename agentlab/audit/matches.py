@@ -37,11 +37,15 @@ def audit_recorded(
     call: ToolCall, edit: Edit, before: bytes | None, after: bytes | None, native: bool
 ) -> None:
     """Audit an edit of one of our runs, in place. It has its file before and after, and our matcher."""
+    audit_match(call, edit, before, after, native)
+    if call.ok and edit.broke_syntax is None:  # format 1 did not record it
+        edit.broke_syntax = broke_syntax(edit.path or "", before, after)
+
+
+def audit_match(call: ToolCall, edit: Edit, before: bytes | None, after: bytes | None, native: bool) -> None:
     edit.before, edit.after = (None if side is None else decode(side) for side in (before, after))
     if not call.ok:
         return
-    if edit.broke_syntax is None:  # format 1 did not record it
-        edit.broke_syntax = broke_syntax(edit.path or "", before, after)
     asked = replacements(call, edit)
     edit.match = None if edit.matcher in _WITHOUT_OLD_TEXT else "non_exact"
     if edit.matcher in _EXACT_MATCHERS:

@@ -33,6 +33,7 @@ from agentlab.tables.results import (
     trajectories,
     transcribed,
     undamaged,
+    without_syntax,
 )
 from agentlab.tables.schema import KEY, Row, columns, typed
 
@@ -92,7 +93,7 @@ def _stored(results: Results, keys: list[Key]) -> Found:
         found = {
             key: [Finding(**one) for one in stored[stamp]] for key, stamp in stamps.items() if stamp in stored
         }
-    unread = [(key, record_of(results, key)) for key in keys if key not in found]
+    unread = [(key, without_syntax(record_of(results, key))) for key in keys if key not in found]
     for part in in_batches("Looking for findings", _detect_in, unread):
         found |= part
     if unread and stamps:

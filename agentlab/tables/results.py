@@ -11,13 +11,14 @@ from weakref import WeakKeyDictionary
 
 import pandas as pd
 
-from agentlab.audit.matches import audit_recorded
+from agentlab.audit.matches import audit_match, audit_recorded
 from agentlab.core.damage import CheckedTrial
 from agentlab.core.errors import UserError
 from agentlab.core.progress import shown_if_long
 from agentlab.core.records import Manifest
 from agentlab.core.run_folder import BLOBS, EDITS, EVENTS, RunFolder, TrialFolder
 from agentlab.core.trajectory import Trajectory
+from agentlab.core.transcript import Audit
 from agentlab.tables.design import with_design
 from agentlab.tables.recorded import run_tables, trial_stamps
 from agentlab.tables.schema import COLUMNS, KEY
@@ -213,6 +214,11 @@ def trajectories(results: Results, trials: pd.DataFrame) -> Iterator[tuple[dict[
         yield trial, record_of(results, (trial["task"], trial["arm"], trial["attempt"])).trajectory()
 
 
+def without_syntax(record: Record) -> Record:
+    """For readers that need no `broke_syntax`, which takes longer to work out than all else in a trial."""
+    return replace(record, audit=audit_match) if isinstance(record, _RunRecord) else record
+
+
 def stamps_of(results: Results, keys: list[Key]) -> dict[Key, str]:
     """What each trial's files and our code are now. Only one run's own trials have stamps, and so are cached."""
     if not (results.manifest and (run := RunFolder(results.path)).exists()):
@@ -230,6 +236,7 @@ def stamps_of(results: Results, keys: list[Key]) -> dict[Key, str]:
 class _RunRecord:
     run: RunFolder
     key: Key
+    audit: Audit = audit_recorded
 
     @property
     def folder(self) -> TrialFolder:
@@ -237,7 +244,7 @@ class _RunRecord:
         return self.run.trial(arm, task, attempt)
 
     def trajectory(self) -> Trajectory:
-        return CheckedTrial(self.folder, audit_recorded).trajectory
+        return CheckedTrial(self.folder, self.audit).trajectory
 
     def patch(self) -> str | None:
         return _text(CheckedTrial(self.folder).patch)
