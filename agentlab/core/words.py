@@ -1,6 +1,6 @@
 """Numbers and lists as a sentence gives them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import floor, log10
 
 
@@ -20,9 +20,10 @@ def with_and(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def some(names: Sequence[str], most: int = 8) -> str:
+def some(names: Iterable[str], most: int = 5) -> str:
     """Such as "a, b and 3 more"."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -145,7 +145,7 @@ def _explain_ungradable(left: Due) -> None:
         say(f"The verdict is damaged in {', '.join(damaged)}. {why} Restore it from a copy.")
     if names := [name for name in map(str, lacking) if name not in damaged]:
         say(
-            f"No verdict by the run's tests can be had for {some(names, 5)}. {why} "
+            f"No verdict by the run's tests can be had for {some(names)}. {why} "
             "Once `agentlab check` passes, move those trials' folders out of the run, and run it again."
         )
 

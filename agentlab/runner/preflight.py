@@ -49,6 +49,7 @@ GUIDANCE = (
     *(f".claude/{name}" for name in (*INSTRUCTIONS, "rules/*.md", "rules/*/*.md")),
     *(f"{folder}/*/SKILL.md" for folder in SKILL_FOLDERS),
 )
+SHOWN = 8  # names in a line; the file has them all
 TIMEOUT_S = 180
 TRIED_TASKS = 3
 
@@ -232,7 +233,7 @@ def account(arms: Mapping[str, Preflight], baseline: str | None, new: Collection
         nothing = " no instruction file, skill or plugin" if arm.config_hash else " no config of its own"
         loaded = arm.loaded | ({"workspace": arm.from_workspace} if arm.from_workspace else {})
         yield f"{name} loaded:" + ("" if loaded else nothing)
-        yield from (f"  {kind:<13} {some(names)}" for kind, names in loaded.items())
+        yield from (f"  {kind:<13} {some(names, SHOWN)}" for kind, names in loaded.items())
     for name in (name for name in arms if name != baseline and (name in new or baseline in new)):
         yield f"First request of {name} against {baseline}:"
         yield from (f"  {what:<13} {how}" for what, how in _differences(arms[name], arms[baseline]))
@@ -243,7 +244,10 @@ def _differences(arm: Preflight, base: Preflight) -> Iterator[tuple[str, str]]:
     reworded = [name for name, tool in arm.tools.items() if base.tools.get(name, tool) != tool]
     yield "prompt", _size(arm.prompt_chars, base.prompt_chars)
     yield "tool texts", _size(arm.tool_chars, base.tool_chars)
-    yield "tools", _names(arm.tools, base.tools) + (f"; reworded: {some(reworded)}" if reworded else "")
+    yield (
+        "tools",
+        _names(arm.tools, base.tools) + (f"; reworded: {some(reworded, SHOWN)}" if reworded else ""),
+    )
     yield "skills", _names(arm.skills, base.skills)
     if arm.from_workspace or base.from_workspace:
         yield "workspace", _names(arm.from_workspace, base.from_workspace)
@@ -255,5 +259,5 @@ def _size(size: int, base: int) -> str:
 
 def _names(names: Collection[str], base: Collection[str]) -> str:
     changes = {"adds": [n for n in names if n not in base], "lacks": [n for n in base if n not in names]}
-    said = [f"{verb} {some(found)}" for verb, found in changes.items() if found]
+    said = [f"{verb} {some(found, SHOWN)}" for verb, found in changes.items() if found]
     return "; ".join(said) or f"the same {len(names)}"

@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 from agentlab.core.errors import UserError
 from agentlab.core.trajectory import Trajectory
 from agentlab.core.transcript import patch_metrics, trajectory_metrics
+from agentlab.core.words import some
 from agentlab.logs.harbor import HarborTrial
 from agentlab.logs.inspect_log import Sample
 from agentlab.logs.reader import MALFORMED
@@ -190,8 +191,3 @@ def _order(trial: Row) -> tuple[int, float, str]:
 
 def _fullness(row: Row) -> tuple[bool, int]:
     return bool(row["usage_complete"]), row["total_tokens"] or 0
-
-
-def some(names: Iterable[str], shown: int = 5) -> str:
-    listed = list(names)
-    return ", ".join(listed[:shown]) + (f" and {len(listed) - shown} more" if len(listed) > shown else "")

@@ -8,9 +8,10 @@ import pandas as pd
 from agentlab.core.errors import UserError
 from agentlab.core.progress import shown_if_long
 from agentlab.core.run_folder import MANIFEST, RunFolder
+from agentlab.core.words import some
 from agentlab.logs import harbor, inspect_log, source
 from agentlab.logs.sessions import Sessions
-from agentlab.tables.imported import Importer, some
+from agentlab.tables.imported import Importer
 from agentlab.tables.results import Part, Results, combine, damage_notes, load_run
 from agentlab.tables.schema import Tables
 from agentlab.tables.sheets.joining import join

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 from agentlab.core.errors import UserError
 from agentlab.core.records import SCORED, Status
 from agentlab.core.trajectory import OVERFLOW
-from agentlab.tables.imported import some
+from agentlab.core.words import some
 from agentlab.tables.schema import Row
 from agentlab.tables.sheets.cells import field_of, flag, is_blank, word
 from agentlab.tables.sheets.grid import Column, Grid
