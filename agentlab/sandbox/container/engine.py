@@ -211,6 +211,10 @@ def _filled(engine: Engine, image: str, name: str, files: Mapping[str, Path], fi
             with tarfile.open(fileobj=archive, mode="w") as tar:
                 for inside, path in files.items():
                     tar.add(path, f"{draft}/{inside}".rstrip("/"), filter=owned_by_root)
+                end = archive.tell() + 2 * tarfile.BLOCKSIZE
+            archive.truncate(
+                end
+            )  # Podman stops reading at the end mark, and padding after it can break its pipe
             archive.seek(0)
             finished = f"cd {_VOLUME}; [ -d {CONTENT} ] || {finish.format(draft)}"
             run_once(engine, image, f"{finished}; mv -T {draft} {CONTENT} || rm -r {draft}", name, archive)
